@@ -1,0 +1,26 @@
+#include "module.hpp"
+
+#include "ahuber/core/parallel.hpp"
+
+namespace ahuber::bindings {
+namespace {
+
+void translate(std::exception_ptr failure) {  // NOLINT(performance-unnecessary-value-param): pybind11's signature
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Interrupted&) {
+    if (PyErr_Occurred() == nullptr) PyErr_SetNone(PyExc_KeyboardInterrupt);
+  } catch (const TooLarge& error) {
+    pybind11::set_error(pybind11::module_::import("ahuber_cpp._errors").attr("TooLargeError"), error.what());
+  }
+}
+
+}  // namespace
+}  // namespace ahuber::bindings
+
+PYBIND11_MODULE(AHUBER_MODULE_NAME, module) {
+  using namespace ahuber::bindings;
+  pybind11::register_local_exception_translator(translate);
+  module.def("available_threads", ahuber::available_threads);
+  bind_predict(module);
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace ahuber::bindings {
+
+void bind_predict(pybind11::module_& module);
+
+}  // namespace ahuber::bindings

@@ -1,0 +1,13 @@
+"""The package's warnings and exceptions."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver stopped before its optimality measure met the tolerance."""
+
+
+class MeanShiftWarning(UserWarning):
+    """The mean of the noise lies far from its bulk, as it does under one-sided gross errors."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A request is past a stated size limit, and was refused before anything was allocated."""

@@ -1,0 +1,128 @@
+"""Checks the options that all fits share and encodes them for the C++ core."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import ConvergenceWarning
+from ._native import core
+
+# The codes follow the enums in core/types.hpp and core/options.hpp.
+TAU_RULES = {"auto": 1, "tuning-free": 2, "classical": 3}
+WEIGHT_TYPES = {"sampling": 0, "frequency": 1}
+SOLVERS = {"auto": 0, "irls": 1, "lamm": 2}
+
+
+class Options(NamedTuple):
+    """The fields of ``ahuber::CommonOptions``, in the order that the bindings read them."""
+
+    tau_rule: int
+    tau: float
+    weight_type: int
+    truncate_scales: float
+    lower: NDArray[np.float64] | None
+    upper: NDArray[np.float64] | None
+    fit_intercept: bool
+    solver: int
+    tol: float | None
+    max_iter: int | None
+    threads: int
+
+
+def choose(name: str, value: Any, codes: dict[str, int]) -> int:
+    """Return the code of a named choice."""
+    if isinstance(value, str) and value in codes:
+        return codes[value]
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, codes))}; got {value!r}")
+
+
+def positive_number(name: str, value: Any, expected: str = "a positive number") -> float:
+    """Return a positive real number, which may be infinite, as a float."""
+    if isinstance(value, (float, numbers.Real)) and not isinstance(value, bool) and float(value) > 0:
+        return float(value)
+    raise ValueError(f"{name} must be {expected}; got {value!r}")
+
+
+def positive_integer(name: str, value: Any) -> int:
+    """Return a positive whole number as an int that fits in 64 bits."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0:
+        return min(int(value), 2**62)
+    raise ValueError(f"{name} must be a positive integer; got {value!r}")
+
+
+def flag(name: str, value: Any) -> bool:
+    """Return True or False, refusing values such as the text "False"."""
+    if isinstance(value, (bool, np.bool_)):
+        return bool(value)
+    raise ValueError(f"{name} must be True or False; got {value!r}")
+
+
+def thread_count(n_jobs: Any) -> int:
+    """Translate joblib's convention; 0 tells the core to use the CPUs available."""
+    if n_jobs is None:
+        return 0
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}")
+    count = int(n_jobs)
+    return min(count, 1024) if count > 0 else max(1, int(core.available_threads()) + 1 + count)
+
+
+def _bound(limit: Any, default: float, n_columns: int) -> NDArray[np.float64]:
+    try:
+        return np.full(n_columns, np.asarray(default if limit is None else limit, dtype=np.float64))
+    except (TypeError, ValueError):
+        raise ValueError(f"each bound in truncate must be a number or {n_columns} numbers, one per column") from None
+
+
+def make_options(
+    n_columns: int,
+    tau: Any = "auto",
+    weight_type: Any = "sampling",
+    truncate: Any = None,
+    fit_intercept: Any = True,
+    solver: Any = "auto",
+    tol: Any = None,
+    max_iter: Any = None,
+    n_jobs: Any = None,
+) -> Options:
+    """Check and encode options. Choices among fits, such as ``truncate="auto"``, must be resolved first."""
+    if isinstance(tau, str) and tau in TAU_RULES:
+        tau_rule, tau = TAU_RULES[tau], 0.0
+    else:
+        expected = "a positive number, 'auto', 'tuning-free', 'classical', 'paper' or 'lepski'"
+        tau_rule, tau = 0, positive_number("tau", tau, expected)
+
+    scales, lower, upper = math.inf, None, None
+    if truncate is None:
+        pass
+    elif isinstance(truncate, (tuple, list, np.ndarray)) and len(truncate) == 2:
+        lower, upper = _bound(truncate[0], -math.inf, n_columns), _bound(truncate[1], math.inf, n_columns)
+    else:
+        scales = positive_number("truncate", truncate, "None, a positive number, 'auto' or (lower, upper)")
+
+    return Options(
+        tau_rule,
+        tau,
+        choose("weight_type", weight_type, WEIGHT_TYPES),
+        scales,
+        lower,
+        upper,
+        flag("fit_intercept", fit_intercept),
+        choose("solver", solver, SOLVERS),
+        None if tol is None else positive_number("tol", tol),
+        None if max_iter is None else positive_integer("max_iter", max_iter),
+        thread_count(n_jobs),
+    )
+
+
+def warn_unconverged(termination: str, optimality: float, stacklevel: int = 3) -> None:
+    """Warn that a solver stopped short, with the reason and what to change."""
+    advice = "raise max_iter" if termination == "iteration_limit" else "rounding allows no more; raise tol"
+    message = f"the solver did not converge ({termination}, optimality {optimality:.2g}): {advice}"
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
