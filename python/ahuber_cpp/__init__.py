@@ -1,0 +1,9 @@
+"""Adaptive Huber regression: estimates of the mean that hold up under heavy tails."""
+
+from ._native import simd_level
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "simd_level",
+]

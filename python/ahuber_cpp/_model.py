@@ -1,0 +1,112 @@
+"""What every result shares: versioned pickles, and prediction with columns matched by name."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ._frames import column_names, take_columns
+from ._inputs import as_matrix, is_dask
+from ._native import core
+
+# Raise this when stored state changes meaning, and convert the older formats in `__setstate__`.
+FORMAT_VERSION = 1
+
+
+class Stored:
+    """Pickles as a plain dictionary with a format version.
+
+    Attributes named in `_transient` (training rows, caches) are left out, and are None after loading.
+    """
+
+    _transient: ClassVar[tuple[str, ...]] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in self._transient}
+        return {"format": FORMAT_VERSION, "state": state}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        if stored["format"] > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {stored['format']}, and this version of "
+                f"ahuber_cpp reads up to format {FORMAT_VERSION}: upgrade ahuber_cpp"
+            )
+        vars(self).update(dict.fromkeys(self._transient), **stored["state"])
+
+    # Copies would otherwise go through `__getstate__` and lose the transient attributes.
+    def __copy__(self) -> Any:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        twin = memo[id(self)] = self.__copy__()
+        vars(twin).update(copy.deepcopy(Stored.__getstate__(self)["state"], memo))
+        return twin
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def match_columns(X: Any, feature_names: list[str] | None) -> Any:
+    """Return the columns of a frame that the fit used, in its order. Other inputs go by position."""
+    names = None if feature_names is None or len(getattr(X, "shape", ())) == 1 else column_names(X)
+    if feature_names is None or names is None or names == list(feature_names):
+        return X
+    counts = Counter(names)
+    if missing := [name for name in feature_names if name not in counts]:
+        raise ValueError(f"X lacks columns that the fit used: {_listed(missing)}")
+    if repeated := [name for name, uses in Counter(feature_names).items() if uses > 1 or counts[name] > 1]:
+        raise ValueError(
+            f"The columns of X cannot be matched by name, since these repeat: {_listed(repeated)}"
+        )
+    positions = {name: position for position, name in enumerate(names)}
+    return take_columns(X, [positions[name] for name in feature_names])
+
+
+class LinearModel(Stored):
+    """A linear predictor. Subclasses set the four attributes below."""
+
+    coef: np.ndarray
+    """(d,), or (k, d) for k responses or k points of a path."""
+    intercept: Any
+    """A number, or (k,)."""
+    bounds: tuple[np.ndarray, np.ndarray] | None
+    """Lower and upper truncation bounds of each column."""
+    feature_names: list[str] | None
+
+    def _matrix(self, X: Any) -> Any:
+        """Return new rows as the matrix that the coefficients multiply, before truncation."""
+        matrix = as_matrix(match_columns(X, self.feature_names))
+        found, expected = matrix.shape[1], self.coef.shape[-1]
+        if found != expected:
+            hint = ". Pass a single row with shape (1, d)." if matrix.shape == (expected, 1) else ""
+            raise ValueError(f"X has {found} columns, but the fit has {expected}{hint}")
+        return matrix
+
+    def predict(self, X: Any) -> Any:
+        """Predict the response at new rows, truncating them as in the fit.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or data frame of shape (n, d)
+            If the fit had column names, a frame's columns are matched by name and others are ignored.
+            Dask input gives a lazy result.
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n, k) for k responses or k points of a path
+        """
+        if is_dask(X):
+            from ._dask import predict_lazily  # type: ignore[import-not-found,import-untyped,unused-ignore]
+
+            return predict_lazily(self, X)
+        lower, upper = self.bounds or (None, None)
+        coefs = np.ascontiguousarray(np.atleast_2d(self.coef), dtype=np.float64)
+        intercepts = np.ascontiguousarray(self.intercept, dtype=np.float64)
+        predictions = core.predict(self._matrix(X), coefs, intercepts, lower, upper, 0)
+        return predictions[:, 0] if self.coef.ndim == 1 else predictions
