@@ -78,9 +78,27 @@ class LinearModel(Stored):
     bounds: tuple[np.ndarray, np.ndarray] | None
     """Lower and upper truncation bounds of each column."""
     feature_names: list[str] | None
+    # Set by `fit_formula`.
+    _encoder: Any = None
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, for a result of `fit_formula`."""
+        return None if self._encoder is None else self._encoder.formula
+
+    @property
+    def n_dropped(self) -> int:
+        """The count of incomplete rows that `fit_formula` left out."""
+        return 0 if self._encoder is None else self._encoder.n_dropped
+
+    def _row_groups(self, groups: Any) -> Any:
+        """Return the groups of the rows fitted. After a formula, `groups` may name a column."""
+        return groups if self._encoder is None else self._encoder.row_groups(groups)
 
     def _matrix(self, X: Any) -> Any:
         """Return new rows as the matrix that the coefficients multiply, before truncation."""
+        if self._encoder is not None:
+            X = self._encoder.encode(X)
         matrix = as_matrix(match_columns(X, self.feature_names))
         found, expected = matrix.shape[1], self.coef.shape[-1]
         if found != expected:
