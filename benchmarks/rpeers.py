@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-
 from simulate import Array
 
 
@@ -44,9 +43,7 @@ RLM = Peer("MASS", "rlm(cbind(1, X), y, maxit = 200)", "fit$coefficients")
 HQREG_CV = Peer("hqreg", "cv.hqreg(X, y, nfolds = 5)", 'coef(fit, lambda = "lambda.min")')
 ILAMM_SCAD = Peer("ILAMM", 'cvNcvxHuberReg(X, y, penalty = "SCAD", intercept = TRUE)', "fit$beta")
 # The two paths take the options tau and alphas. hqreg's loss is ours divided by tau.
-HQREG_PATH = Peer(
-    "hqreg", "hqreg(X, y, gamma = tau, lambda = alphas / tau, eps = 1e-10)", "fit$beta"
-)
+HQREG_PATH = Peer("hqreg", "hqreg(X, y, gamma = tau, lambda = alphas / tau, eps = 1e-10)", "fit$beta")
 HDHUBER_PATH = Peer(
     "hdhuber", "hdhuber(X, y, lambda = alphas, delta = tau, standardize = FALSE)", "coef(fit)"
 )

@@ -5,7 +5,8 @@
 namespace ahuber::bindings {
 namespace {
 
-void translate(std::exception_ptr failure) {  // NOLINT(performance-unnecessary-value-param): pybind11's signature
+void translate(
+    std::exception_ptr failure) {  // NOLINT(performance-unnecessary-value-param): pybind11's signature
   try {
     std::rethrow_exception(failure);
   } catch (const Interrupted&) {
@@ -22,5 +23,6 @@ PYBIND11_MODULE(AHUBER_MODULE_NAME, module) {
   using namespace ahuber::bindings;
   pybind11::register_local_exception_translator(translate);
   module.def("available_threads", ahuber::available_threads);
+  bind_moments(module);
   bind_predict(module);
 }
