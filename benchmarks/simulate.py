@@ -6,7 +6,7 @@ Every noise law has mean zero, so the true coefficients are those of the conditi
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -141,3 +141,15 @@ def resample(rng: Generator, problem: Problem, n: int) -> Problem:
     """Draw n rows with replacement."""
     rows = rng.integers(len(problem.y), size=n)
     return problem._replace(X=problem.X[rows], y=problem.y[rows])
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Lay out results, giving numbers three significant digits."""
+
+    def text(value: object) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return f"{value:,.0f}" if abs(value) >= 99.5 else f"{value:#.3g}"
+
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join("| " + " | ".join(map(text, line)) + " |\n" for line in lines)
