@@ -52,8 +52,10 @@ DenseView<Scalar> dense_view(const py::handle& object) {
 
 template <class Position>
 void map_indices(const py::handle& matrix, SparseView& view) {
-  const auto outer = contiguous<Position>(matrix.attr("indptr")), inner = contiguous<Position>(matrix.attr("indices"));
-  require(outer.size() == (view.row_major ? view.rows : view.cols) + 1, "X has an index pointer of the wrong length");
+  const auto outer = contiguous<Position>(matrix.attr("indptr")),
+             inner = contiguous<Position>(matrix.attr("indices"));
+  require(outer.size() == (view.row_major ? view.rows : view.cols) + 1,
+          "X has an index pointer of the wrong length");
   view.outer = outer.data();
   view.inner = inner.data();
   view.capacity = std::min(view.capacity, inner.size());
@@ -90,7 +92,9 @@ inline Matrix to_matrix(const py::handle& object) {
   return Matrix::NullaryExpr(view.rows, view.cols, [&](Index row, Index col) { return view(row, col); });
 }
 
-inline py::array_t<double> to_array(const Vector& vector) { return py::array_t<double>(vector.size(), vector.data()); }
+inline py::array_t<double> to_array(const Vector& vector) {
+  return py::array_t<double>(vector.size(), vector.data());
+}
 
 inline py::array to_array(const Matrix& matrix) {
   return py::array_t<double, py::array::f_style>({matrix.rows(), matrix.cols()}, matrix.data());

@@ -24,5 +24,6 @@ PYBIND11_MODULE(AHUBER_MODULE_NAME, module) {
   pybind11::register_local_exception_translator(translate);
   module.def("available_threads", ahuber::available_threads);
   bind_moments(module);
+  bind_fit(module);
   bind_predict(module);
 }

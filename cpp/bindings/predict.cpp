@@ -6,8 +6,8 @@
 namespace ahuber::bindings {
 
 void bind_predict(py::module_& module) {
-  module.def("predict", [](py::handle x, py::handle coefs, py::handle intercepts, py::handle lower, py::handle upper,
-                           int threads) {
+  module.def("predict", [](py::handle x, py::handle coefs, py::handle intercepts, py::handle lower,
+                           py::handle upper, int threads) {
     const MatrixView view = matrix_view(x);
     const Matrix models = to_matrix(coefs).transpose();
     const Vector offsets = vector_view(intercepts);

@@ -77,7 +77,9 @@ def _bound(limit: Any, default: float, n_columns: int) -> NDArray[np.float64]:
     try:
         return np.full(n_columns, np.asarray(default if limit is None else limit, dtype=np.float64))
     except (TypeError, ValueError):
-        raise ValueError(f"each bound in truncate must be a number or {n_columns} numbers, one per column") from None
+        raise ValueError(
+            f"each bound in truncate must be a number or {n_columns} numbers, one per column"
+        ) from None
 
 
 def make_options(

@@ -30,8 +30,10 @@ inline void require(bool condition, const char* message) {
 }
 
 /// Reports a NaN or infinite entry; a negative `column` stands for a vector.
-[[noreturn]] inline void throw_not_finite(const std::string& name, double value, Index row, Index column = -1) {
-  std::string message = name + " has " + (std::isnan(value) ? "NaN" : "inf") + " at row " + std::to_string(row);
+[[noreturn]] inline void throw_not_finite(const std::string& name, double value, Index row,
+                                          Index column = -1) {
+  std::string message =
+      name + " has " + (std::isnan(value) ? "NaN" : "inf") + " at row " + std::to_string(row);
   if (column >= 0) message += ", column " + std::to_string(column);
   throw InvalidArgument(message);
 }

@@ -37,8 +37,9 @@ struct Bounds {
     if (empty() && upper.size() == 0) return;
     detail::require(lower.size() == columns && upper.size() == columns,
                     "truncate needs one lower and one upper bound for each column of X");
-    detail::require((lower.array() <= upper.array() && lower.array() < infinity && upper.array() > -infinity).all(),
-                    "truncate needs lower <= upper, with no NaN");
+    detail::require(
+        (lower.array() <= upper.array() && lower.array() < infinity && upper.array() > -infinity).all(),
+        "truncate needs lower <= upper, with no NaN");
   }
 };
 

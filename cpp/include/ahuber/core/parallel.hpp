@@ -124,7 +124,9 @@ class Team {
   }
 
   void announce() {
-    { const std::lock_guard<std::mutex> lock(mutex_); }
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+    }
     changed_.notify_all();
   }
 

@@ -48,7 +48,8 @@ inline double value_at_rank(std::vector<WeightedValue>& points, double rank) {
 inline double weighted_median(std::vector<WeightedValue>& points) {
   double half = 0;
   for (const WeightedValue& point : points) half += 0.5 * point.weight;
-  return 0.5 * value_at_rank(points, half * (1 - rank_slack)) + 0.5 * value_at_rank(points, half * (1 + rank_slack));
+  return 0.5 * value_at_rank(points, half * (1 - rank_slack)) +
+         0.5 * value_at_rank(points, half * (1 + rank_slack));
 }
 
 }  // namespace ahuber::detail

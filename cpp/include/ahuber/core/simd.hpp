@@ -68,10 +68,22 @@ EIGEN_ALWAYS_INLINE Doubles load_doubles(const float* from) {
 template <class Scalar>
 EIGEN_ALWAYS_INLINE void transpose(Pack<Scalar>* square) {
   constexpr int width = Pack<Scalar>::width;
-  Eigen::internal::PacketBlock<typename Pack<Scalar>::Raw, width> block;
+  // Named through the traits, since GCC warns of a vector type that is spelled out as a template argument.
+  Eigen::internal::PacketBlock<typename Eigen::internal::packet_traits<Scalar>::type, width> block;
   for (int i = 0; i < width; ++i) block.packet[i] = square[i].raw;
   Eigen::internal::ptranspose(block);
   for (int i = 0; i < width; ++i) square[i].raw = block.packet[i];
+}
+
+template <class Body, int... Indices>
+EIGEN_ALWAYS_INLINE void unroll(const Body& body, std::integer_sequence<int, Indices...> /*indices*/) {
+  (body(Indices), ...);
+}
+
+/// Calls `body(0)` to `body(Count - 1)` with no loop, so that arrays of packs stay in registers.
+template <int Count, class Body>
+EIGEN_ALWAYS_INLINE void unroll(const Body& body) {
+  unroll(body, std::make_integer_sequence<int, Count>{});
 }
 
 /// Calls `body(std::integral_constant<int, count>)` for a run-time `count` from 1 to `Most`, so that a kernel

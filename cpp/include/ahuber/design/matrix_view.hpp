@@ -53,14 +53,16 @@ struct SparseView {
         const Index position = index(inner, entry);
         detail::require(0 <= position && position < length, "X has a sparse index out of range");
         visit(row_major ? slice : position, row_major ? position : slice,
-              float_values ? static_cast<const float*>(values)[entry] : static_cast<const double*>(values)[entry]);
+              float_values ? static_cast<const float*>(values)[entry]
+                           : static_cast<const double*>(values)[entry]);
       }
     }
   }
 
  private:
   Index index(const void* array, Index at) const {
-    return wide_indices ? static_cast<const std::int64_t*>(array)[at] : static_cast<const std::int32_t*>(array)[at];
+    return wide_indices ? static_cast<const std::int64_t*>(array)[at]
+                        : static_cast<const std::int32_t*>(array)[at];
   }
 };
 
@@ -94,7 +96,8 @@ auto with_view(const Eigen::DenseBase<Derived>& x, const Use& use) {
   using Scalar = typename Derived::Scalar;
   if constexpr (is_viewable<Scalar> && (Derived::Flags & Eigen::DirectAccessBit) != 0) {
     const Derived& stored = x.derived();
-    return use(MatrixView(DenseView<Scalar>{stored.data(), x.rows(), x.cols(), stored.rowStride(), stored.colStride()}));
+    return use(MatrixView(
+        DenseView<Scalar>{stored.data(), x.rows(), x.cols(), stored.rowStride(), stored.colStride()}));
   } else {
     return with_view(Matrix(x.derived().template cast<double>()), use);
   }
@@ -104,15 +107,16 @@ template <class Derived, class Use>
 auto with_view(const Eigen::SparseMatrixBase<Derived>& x, const Use& use) {
   using Scalar = typename Derived::Scalar;
   constexpr std::size_t index_size = sizeof(typename Derived::StorageIndex);
-  if constexpr (is_viewable<Scalar> && (Derived::Flags & Eigen::CompressedAccessBit) != 0 && index_size >= 4 &&
-                !Derived::IsVectorAtCompileTime) {
+  if constexpr (is_viewable<Scalar> && (Derived::Flags & Eigen::CompressedAccessBit) != 0 &&
+                index_size >= 4 && !Derived::IsVectorAtCompileTime) {
     const Derived& stored = x.derived();
-    return use(MatrixView(SparseView{x.rows(), x.cols(), Derived::IsRowMajor != 0, std::is_same_v<Scalar, float>,
-                                     index_size == 8, stored.outerIndexPtr()[stored.outerSize()],
-                                     stored.outerIndexPtr(), stored.innerIndexPtr(), stored.valuePtr(),
-                                     stored.innerNonZeroPtr()}));
+    return use(MatrixView(SparseView{x.rows(), x.cols(), Derived::IsRowMajor != 0,
+                                     std::is_same_v<Scalar, float>, index_size == 8,
+                                     stored.outerIndexPtr()[stored.outerSize()], stored.outerIndexPtr(),
+                                     stored.innerIndexPtr(), stored.valuePtr(), stored.innerNonZeroPtr()}));
   } else {
-    return with_view(Eigen::SparseMatrix<double, Eigen::ColMajor, Index>(x.derived().template cast<double>()), use);
+    return with_view(Eigen::SparseMatrix<double, Eigen::ColMajor, Index>(x.derived().template cast<double>()),
+                     use);
   }
 }
 

@@ -17,15 +17,20 @@ struct Predictor {
   Eigen::Map<Matrix> out;
 
   /// x - x is NaN for NaN and inf, so bad entries reach the output even where clipping would hide them.
-  double clip(double value, Index col) const { return std::clamp(value, lower[col], upper[col]) + (value - value); }
-  Doubles clip(Doubles value, Doubles low, Doubles high) const { return clamp(value, low, high) + (value - value); }
+  double clip(double value, Index col) const {
+    return std::clamp(value, lower[col], upper[col]) + (value - value);
+  }
+  Doubles clip(Doubles value, Doubles low, Doubles high) const {
+    return clamp(value, low, high) + (value - value);
+  }
 
   template <class Scalar>
   double row_times(const DenseView<Scalar>& x, Index row, const double* coef) const {
     Index col = 0;
     Doubles sums = Doubles::zero();
     for (; x.col_stride == 1 && col + Doubles::width <= x.cols; col += Doubles::width) {
-      const Doubles clipped = clip(load_doubles(x.at(row, col)), Doubles::load(&lower[col]), Doubles::load(&upper[col]));
+      const Doubles clipped =
+          clip(load_doubles(x.at(row, col)), Doubles::load(&lower[col]), Doubles::load(&upper[col]));
       sums = multiply_add(clipped, Doubles::load(coef + col), sums);
     }
     double sum = sums.sum();
@@ -43,7 +48,8 @@ struct Predictor {
       const Doubles coef = Doubles::all(coefs(col, model));
       const Scalar* column = x.at(0, col);
       for (Index row = begin; row < packed_end; row += Doubles::width) {
-        multiply_add(clip(load_doubles(column + row), low, high), coef, Doubles::load(target + row)).store(target + row);
+        multiply_add(clip(load_doubles(column + row), low, high), coef, Doubles::load(target + row))
+            .store(target + row);
       }
     }
     for (Index row = packed_end; row < end; ++row) target[row] += row_times(x, row, coefs.col(model).data());
@@ -75,15 +81,18 @@ struct Predictor {
 };
 
 /// Writes rows x models predictions, by columns, to `out`.
-inline void predict_into(const MatrixView& x, const Matrix& coefs, const Vector& intercepts, const Bounds& bounds,
-                         const Execution& execution, double* out) {
+inline void predict_into(const MatrixView& x, const Matrix& coefs, const Vector& intercepts,
+                         const Bounds& bounds, const Execution& execution, double* out) {
   const Index cols = cols_of(x);
   if (cols != coefs.rows()) {
-    throw InvalidArgument("X has " + std::to_string(cols) + " columns but the fit has " + std::to_string(coefs.rows()));
+    throw InvalidArgument("X has " + std::to_string(cols) + " columns but the fit has " +
+                          std::to_string(coefs.rows()));
   }
   require(intercepts.size() == coefs.cols(), "each model needs one intercept");
   bounds.check(cols);
-  Predictor predictor{coefs, intercepts, bounds.empty() ? Vector::Constant(cols, -infinity) : bounds.lower,
+  Predictor predictor{coefs,
+                      intercepts,
+                      bounds.empty() ? Vector::Constant(cols, -infinity) : bounds.lower,
                       bounds.empty() ? Vector::Constant(cols, infinity) : bounds.upper,
                       {out, rows_of(x), coefs.cols()}};
   Team team(execution);

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <vector>
+
+#include "ahuber/design/block.hpp"
+#include "ahuber/design/dense_tile.hpp"
+
+namespace ahuber::detail {
+
+/// A dense X, read a tile at a time. The tiles of a small X are kept, since they fit in the cache.
+class DenseDesign final : public Design {
+ public:
+  DenseDesign(const MatrixView& x, Basis chosen, bool keep_tiles) : Design(std::move(chosen)), x_(x) {
+    if (!keep_tiles || rows_of(x) * basis.size() > most_kept_entries) return;
+    const Index height = block_height(true), length = Block::stride_for(height) * basis.size();
+    kept_.resize(length, divide_up(rows_of(x), height));
+    for (Index tile = 0; tile < kept_.cols(); ++tile) {
+      fill(tile * height, std::min(height, rows_of(x) - tile * height), kept_.col(tile).data(),
+           Block::stride_for(height));
+    }
+  }
+
+  std::unique_ptr<Block> make_block(Team& team) const override { return std::make_unique<Tile>(*this, team); }
+
+  Index block_height(bool heavy) const override {
+    const Index fitting = cache_entries / std::max<Index>(basis.size(), 1) / 64 * 64;
+    const Index height = std::clamp<Index>(fitting, heavy || kept_.size() > 0 ? 256 : 64, 512);
+    return std::min(height, round_up(std::max<Index>(rows_of(x_), 1), 64));
+  }
+
+  double row_length() const override { return static_cast<double>(basis.size()); }
+
+ private:
+  static constexpr Index most_kept_entries = Index{1} << 18;
+  static constexpr Index cache_entries = Index{1} << 15;
+
+  void fill(Index first_row, Index count, double* tile, Index stride) const {
+    if (const auto* doubles = std::get_if<DenseView<double>>(&x_)) {
+      load_tile(*doubles, basis, first_row, count, tile, stride);
+    } else {
+      load_tile(std::get<DenseView<float>>(x_), basis, first_row, count, tile, stride);
+    }
+  }
+
+  class Tile final : public Block {
+   public:
+    Tile(const DenseDesign& design, Team& team) : design_(design), team_(team) {}
+
+    void multiply(const Matrix& coefs, double* out) override {
+      multiply_panels(x_, size, panel_of(coefs), out, stride);
+    }
+
+    void add_cross(const double* values, Matrix& sums) override {
+      add_cross_product(x_, {values, sums.cols(), stride}, size, sums.data(), sums.rows());
+    }
+
+    void add_gram(const double* row_weights, Precision precision, Matrix& gram) override {
+      if (precision == Precision::single) {
+        add_gram_in(singles_, row_weights, gram);
+      } else {
+        add_gram_in(doubles_, row_weights, gram);
+      }
+    }
+
+    void leverages(const Whitener& whitener, double* out) override {
+      if (whitener.single.size() == 0) return row_norms(x_, size, panel_of(whitener.full), out);
+      const Index rows = round_up(size, row_multiple<float>), gap = rows + 16;
+      float* narrowed = reserve(singles_, gap * (x_.cols + 1));
+      for (Index col = 0; col < x_.cols; ++col) {
+        std::copy_n(x_.col(col), size, narrowed + col * gap);
+        std::fill(narrowed + col * gap + size, narrowed + col * gap + rows, 0.0F);
+      }
+      float* norms = narrowed + x_.cols * gap;
+      row_norms<float>({narrowed, x_.cols, gap}, rows, panel_of(whitener.single), norms);
+      std::copy_n(norms, size, out);
+    }
+
+   private:
+    void load_design() override {
+      const Index cols = design_.basis.size();
+      if (design_.kept_.size() > 0) {
+        x_ = {design_.kept_.col(first_row / design_.block_height(true)).data(), cols, stride};
+      } else {
+        double* tile = reserve(tile_, stride * cols);
+        design_.fill(first_row, count, tile, stride);
+        x_ = {tile, cols, stride};
+      }
+    }
+
+    template <class Scalar>
+    void row_norms(Panel<Scalar> x, Index rows, Panel<Scalar> upper, Scalar* out) {
+      std::fill_n(out, rows, Scalar{0});
+      for (Index first = 0; first < x.cols; first += wide_group) {
+        add_row_norms(x, rows, upper, first, out);
+        if (first > 1000) team_.poll();
+      }
+    }
+
+    /// The rows times the roots of their weights. Rows of no weight are left out when that saves work.
+    template <class Scalar>
+    Index scale_rows(const double* row_weights, Scalar* scaled, Index gap) {
+      const Index rows = size;
+      Eigen::Map<Eigen::ArrayXd> roots(reserve(roots_, stride), rows);
+      roots = Eigen::Map<const Eigen::ArrayXd>(row_weights, rows).sqrt();
+      const double* root = roots.data();
+      if (x_.cols < 32 || 3 * (roots > 0).count() > rows) {
+        for (Index col = 0; col < x_.cols; ++col) {
+          const double* source = x_.col(col);
+          Scalar* target = scaled + col * gap;
+          for (Index row = 0; row < rows; ++row) target[row] = static_cast<Scalar>(source[row] * root[row]);
+        }
+        return rows;
+      }
+      weighted_rows_.clear();
+      for (Index row = 0; row < rows; ++row) {
+        if (root[row] > 0) weighted_rows_.push_back(row);
+      }
+      const Index kept = round_up(static_cast<Index>(weighted_rows_.size()), Pack<Scalar>::width);
+      for (Index col = 0; col < x_.cols; ++col) {
+        Scalar* target = scaled + col * gap;
+        for (const Index row : weighted_rows_) *target++ = static_cast<Scalar>(x_.col(col)[row] * root[row]);
+        std::fill(target, scaled + col * gap + kept, Scalar{0});
+      }
+      return kept;
+    }
+
+    template <class Scalar>
+    void add_gram_in(Eigen::Matrix<Scalar, Eigen::Dynamic, 1>& buffer, const double* row_weights,
+                     Matrix& gram) {
+      const Index gap = size + 64 / static_cast<Index>(sizeof(Scalar));
+      Scalar* storage = reserve(buffer, gap * x_.cols);
+      const Index rows = scale_rows(row_weights, storage, gap);
+      const Panel<Scalar> scaled{storage, x_.cols, gap};
+      for (Index col = 0; col < x_.cols && rows > 0; col += narrow_group) {
+        add_cross_product(scaled.middle(0, col + narrow_group), scaled.middle(col, narrow_group), rows,
+                          &gram(0, col), gram.rows());
+        if (col > 1000) team_.poll();
+      }
+    }
+
+    const DenseDesign& design_;
+    Team& team_;
+    Panel<double> x_{};
+    Vector tile_, roots_, doubles_;
+    Eigen::VectorXf singles_;
+    std::vector<Index> weighted_rows_;
+  };
+
+  MatrixView x_;
+  /// One tile in each column.
+  Matrix kept_;
+};
+
+}  // namespace ahuber::detail

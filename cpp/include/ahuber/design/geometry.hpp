@@ -1,0 +1,208 @@
+// Turns X into a well-conditioned working design of known rank, from Gram matrices alone.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "ahuber/design/scans.hpp"
+
+namespace ahuber::detail {
+
+/// What the solver knows of the working design.
+struct Geometry {
+  /// X'WX. The columns that it skips are aliased, and their working coefficients stay zero.
+  Cholesky gram;
+  /// Each working column's root mean square.
+  Vector magnitudes;
+  /// `single` when the design is so well conditioned that single-precision products serve.
+  Precision precision = Precision::full;
+  /// Combinations of the unreplaced design that give zero, and its columns' variances.
+  Matrix null_space;
+  Vector variances;
+  std::uint64_t fingerprint = 0;
+
+  /// Among coefficients of the unreplaced design with the same fitted values, those of least standardised
+  /// norm, which do not depend on the order or units of the columns.
+  Vector least_norm(Vector coefs, Team& team) const {
+    if (null_space.cols() == 0) return coefs;
+    Matrix weighted = Matrix::Zero(round_up(coefs.size(), row_multiple<double>), null_space.cols());
+    weighted.topRows(coefs.size()) = variances.cwiseSqrt().asDiagonal() * null_space;
+    Matrix normal = Matrix::Zero(weighted.cols(), weighted.cols());
+    team.run(
+        weighted.cols(),
+        [&](Index k, int) {
+          add_cross_product(panel_of(weighted).middle(0, k + 1), panel_of(weighted).middle(k, 1),
+                            weighted.rows(), &normal(0, k), 0);
+        },
+        weighted.cols() > 128);
+    const Vector least_pivots = 1e-13 * normal.diagonal();
+    const Vector overlaps = null_space.transpose().lazyProduct(variances.cwiseProduct(coefs));
+    const Vector amounts = Cholesky(std::move(normal), least_pivots, team).solve(overlaps);
+    for (Index k = 0; k < amounts.size(); ++k) coefs -= amounts[k] * null_space.col(k);
+    return coefs;
+  }
+};
+
+/// The power of two that brings `spread` near 1. Scaling by it is exact.
+inline double scale_for(double spread) {
+  return spread > 0 && std::isfinite(spread) ? std::ldexp(1.0, -std::clamp(std::ilogb(spread), -1000, 1000))
+                                             : 1.0;
+}
+
+inline Precision first_precision(Index rows, Index columns) {
+  return columns >= 16 && rows >= 2 * columns && rows * columns > 100000 ? Precision::single
+                                                                         : Precision::full;
+}
+
+class GeometryBuilder {
+ public:
+  GeometryBuilder(Rows& rows, double total_weight, Precision precision, GramPass::Summary first)
+      : rows_(rows), total_weight_(total_weight), precision_(precision), sums_(std::move(first)) {}
+
+  /// May change the basis of the rows.
+  Geometry build() && {
+    geometry_.fingerprint = sums_.fingerprint +
+                            fingerprint_of(rows_.basis().centre.data(), 0, rows_.basis().centre.size()) +
+                            3 * fingerprint_of(rows_.basis().scale.data(), 0, rows_.basis().scale.size());
+    mend_scales();
+    if (precision_ == Precision::single && !single_precision_serves()) recompute();
+    if (precision_ == Precision::full) separate_columns();
+    geometry_.precision = precision_;
+    geometry_.magnitudes = (sums_.gram.diagonal() / total_weight_).cwiseSqrt();
+    return std::move(geometry_);
+  }
+
+ private:
+  /// A Gram matrix resolves a column only when this share of its squared norm is its own.
+  static constexpr double least_share = 1e-6, least_single_share = 1e-3;
+  static constexpr int most_refinements = 5;
+
+  void recompute() {
+    precision_ = Precision::full;
+    sums_ = rows_.run(GramPass(precision_, rows_.columns()));
+  }
+
+  /// The first scales come from a few rows, so the others may overflow or vanish.
+  void mend_scales() {
+    const double limit = precision_ == Precision::single ? 1e20 : 1e100;
+    const Basis& basis = rows_.basis();
+    std::vector<Index> doubtful;
+    for (Index col = 0; col < basis.centre.size(); ++col) {
+      const double mean_square = sums_.gram.diagonal()[col + basis.offset()] / total_weight_;
+      if (!sums_.finite || !(mean_square > 1 / limit && mean_square < limit)) doubtful.push_back(col);
+    }
+    if (doubtful.empty()) return;
+    const Vector reach = rows_.run(ColumnReach{{}, basis, doubtful, !sums_.finite}).reach;
+    if (sums_.finite && (reach(doubtful).array() == 0).all()) return;
+    Basis mended = basis;
+    for (const Index col : doubtful) mended.scale[col] = scale_for(reach[col]);
+    rows_.set_basis(std::move(mended));
+    recompute();
+    require(sums_.finite && sums_.gram.diagonal().allFinite(),
+            "X has values so far apart that they overflow");
+  }
+
+  /// The rounding that each unreplaced column carries: its own, and that of the values before centring.
+  Vector column_noise() const {
+    Vector noise = 32 * epsilon * sums_.gram.diagonal().cwiseSqrt();
+    const Basis& basis = rows_.basis();
+    noise.tail(basis.centre.size()) +=
+        2 * epsilon * std::sqrt(total_weight_) * basis.centre.cwiseProduct(basis.scale).cwiseAbs();
+    return noise;
+  }
+
+  void factor(double share, const Vector& noise) {
+    geometry_.gram =
+        Cholesky(sums_.gram, (share * sums_.gram.diagonal()).cwiseMax(noise.cwiseAbs2()), rows_.team());
+  }
+
+  bool single_precision_serves() {
+    factor(least_single_share, column_noise());
+    return geometry_.gram.rank() == (sums_.gram.diagonal().array() > 0).count();
+  }
+
+  /// The combination of the unreplaced design that is column `col` less its projection on the kept columns.
+  Vector residual_combination(Index col) const {
+    Vector overlaps = sums_.gram.row(col).transpose();
+    overlaps.head(col) = sums_.gram.col(col).head(col);
+    Vector combination = -geometry_.gram.solve(std::move(overlaps));
+    combination[col] = 1;
+    return rows_.basis().expand(std::move(combination));
+  }
+
+  Matrix residual_combinations(const std::vector<Index>& columns) const {
+    Matrix combinations(rows_.columns(), columns.size());
+    const auto task = [&](Index k, int) { combinations.col(k) = residual_combination(columns[k]); };
+    rows_.team().run(combinations.cols(), task, rows_.columns() > 128);
+    return combinations;
+  }
+
+  /// Replaces the columns that the Gram matrix cannot resolve by their residuals, computed from the rows,
+  /// until each is resolved or is rounding alone. This is as accurate as a QR factorisation.
+  void separate_columns() {
+    const Vector unreplaced_noise = column_noise();
+    Vector noise = unreplaced_noise;
+    factor(least_share, noise);
+    if (geometry_.gram.rank() == rows_.columns()) return;
+    record_variances();
+    for (int round = 0; round < most_refinements; ++round) {
+      std::vector<Index> unresolved;
+      for (Index col = 0; col < noise.size(); ++col) {
+        const double doubt = std::max(geometry_.gram.pivot(col), 1e-13 * sums_.gram(col, col));
+        if (geometry_.gram.skipped(col) && doubt > square(noise[col])) unresolved.push_back(col);
+      }
+      if (unresolved.empty()) break;
+      const Matrix combinations = residual_combinations(unresolved);
+      noise(unresolved) = combinations.cwiseAbs().transpose().lazyProduct(unreplaced_noise);
+      replace_columns(unresolved, combinations);
+      recompute();
+      factor(least_share, noise);
+    }
+    retire_aliased_columns();
+  }
+
+  void record_variances() {
+    geometry_.variances = sums_.gram.diagonal();
+    if (rows_.basis().intercept)
+      geometry_.variances -= sums_.gram.row(0).transpose().cwiseAbs2() / sums_.gram(0, 0);
+    geometry_.variances = geometry_.variances.cwiseMax(0.0) / total_weight_;
+  }
+
+  void replace_columns(const std::vector<Index>& columns, const Matrix& combinations) {
+    Basis basis = rows_.basis();
+    std::vector<Index> slots;
+    for (const Index col : columns) {
+      slots.push_back(std::find(basis.derived.begin(), basis.derived.end(), col) - basis.derived.begin());
+      if (slots.back() == static_cast<Index>(basis.derived.size())) basis.derived.push_back(col);
+    }
+    basis.combinations.conservativeResize(basis.size(), static_cast<Index>(basis.derived.size()));
+    for (Index k = 0; k < combinations.cols(); ++k) basis.combinations.col(slots[k]) = combinations.col(k);
+    rows_.set_basis(std::move(basis));
+  }
+
+  /// Aliased columns never get a coefficient, so no pass need compute their residuals.
+  void retire_aliased_columns() {
+    Basis basis = rows_.basis();
+    std::vector<Index> aliased, kept;
+    for (const Index col : basis.derived) (geometry_.gram.skipped(col) ? aliased : kept).push_back(col);
+    if (aliased.empty()) return;
+    geometry_.null_space = residual_combinations(aliased);
+    for (Index from = 0, to = 0; from < basis.combinations.cols(); ++from) {
+      if (!geometry_.gram.skipped(basis.derived[from]))
+        basis.combinations.col(to++) = basis.combinations.col(from);
+    }
+    basis.combinations.conservativeResize(basis.size(), static_cast<Index>(kept.size()));
+    basis.derived = std::move(kept);
+    rows_.set_basis(std::move(basis));
+  }
+
+  Rows& rows_;
+  double total_weight_;
+  Precision precision_;
+  GramPass::Summary sums_;
+  Geometry geometry_;
+};
+
+}  // namespace ahuber::detail

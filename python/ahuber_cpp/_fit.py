@@ -1,0 +1,178 @@
+"""Unpenalised adaptive Huber regression."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ._errors import MeanShiftWarning
+from ._inputs import Data, is_dask, prepare
+from ._native import core
+from ._options import Options, choose, make_options, warn_unconverged
+from ._result import Fit, MultiFit, Training
+
+_MISSING = {"raise": 0, "drop": 1}
+# Log-normal noise with sigma = 2 moves the mean by about 6 scales of its bulk.
+_NOTABLE_SHIFT = 15.0
+
+
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    tau: float | str = "auto",
+    weights: Any = None,
+    weight_type: str = "sampling",
+    truncate: Any = None,
+    fit_intercept: bool = True,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    max_iter: int | None = None,
+    missing: str = "raise",
+    n_jobs: int | None = None,
+) -> Any:
+    """Regress the mean of heavy-tailed `y` on `X`.
+
+    Parameters
+    ----------
+    X : array_like, sparse matrix, data frame or Dask collection of shape (n, d)
+        Float32 and float64 arrays, `numpy.memmap` included, are read in place. At most 20,000 columns.
+    y : array_like of shape (n,) or (n, k)
+        Each of k responses gets its own threshold.
+    tau : {"auto", "tuning-free", "classical", "paper", "lepski"} or float, default "auto"
+        The Huber threshold. "auto" keeps the one with the least estimated error of the slopes. Use
+        "classical" when large values are errors rather than part of the mean. A number, in the units of
+        `y`, gives the exact minimiser, and ``inf`` least squares.
+    weights : array_like of shape (n,), optional
+    weight_type : {"sampling", "frequency"}, default "sampling"
+        Sampling weights are relative; frequency weights equal repeated rows.
+    truncate : float, "auto" or (lower, upper), optional
+        Clip each column to this many robust scales about its median, to a cross-validated number of
+        them, or to bounds in the units of `X`.
+    fit_intercept : bool, default True
+    solver : {"auto", "irls"}, default "auto"
+        Newton steps, or the paper's reweighted least squares. Both reach the same optimum.
+    tol : float, default 1e-8
+        The largest cosine allowed between the clipped residuals and the span of `X`.
+    max_iter : int, optional
+        The most steps: by default 1000 + 10 d, or 20,000 for IRLS.
+    missing : {"raise", "drop"}, default "raise"
+        With "drop", each response is fitted on the rows where it is not NaN.
+    n_jobs : int, optional
+        Threads; by default the CPUs available. The count changes no bit of the result.
+
+    Returns
+    -------
+    Fit, or MultiFit for several responses
+
+    Raises
+    ------
+    ValueError
+        For NaN, inf, wrong shapes or bad options.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the solver stopped short of `tol`.
+    MeanShiftWarning
+        If a few one-sided values move the mean far from the bulk of the data.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((1000, 2))
+    >>> fit(X, X @ [2.0, -1.0] + rng.standard_t(1.5, 1000)).coef.round(1)
+    array([ 2., -1.])
+    """
+    drop = missing != "raise" and choose("missing", missing, _MISSING)
+    if is_dask(X):
+        from ._dask import Partitions
+
+        data: Any = Partitions(X, y, weights, drop_missing=bool(drop))
+        columns = data.columns
+    else:
+        data = prepare(X, y, weights, allow_2d_y=True)
+        columns = data.X.shape[1]
+    options = make_options(columns, tau, weight_type, truncate, fit_intercept, solver, tol, max_iter, n_jobs)
+    rule = tau if isinstance(tau, str) else "fixed"
+
+    if not isinstance(data, Data):
+        fits = [Fit(core.fit_partitions(data.send, columns, options), rule, Training(data, options))]
+    elif data.y.ndim == 1:
+        fits = [fit_data(_without_missing(data) if drop else data, options, rule)]
+    else:
+        fits = _fit_responses(data, options, rule, bool(drop))
+    _warn(fits)
+    return fits[0] if len(fits) == 1 else MultiFit(fits, data.response_names)
+
+
+def fit_data(data: Data, options: Options, rule: str = "fixed") -> Fit:
+    """Fit one response from checked inputs, with no warnings."""
+    return Fit(core.fit(data.X, data.y, 1, data.weights, options)[0], rule, Training(data, options))
+
+
+def _without_missing(data: Data) -> Data:
+    """Give no weight to the rows where y is NaN, so that X need not be copied."""
+    absent = np.isnan(data.y)
+    if not absent.any():
+        return data
+    if absent.all():
+        raise ValueError("y has a response with no values")
+    weights = ~absent * (1.0 if data.weights is None else data.weights)
+    return data._replace(y=np.where(absent, 0.0, data.y), weights=weights)
+
+
+def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[Fit]:
+    """Fit the columns of y, in one call for all those that have the same rows."""
+    count = data.y.shape[1]
+    names = data.response_names
+    flawed = np.isinf(data.y) if drop else ~np.isfinite(data.y)
+    if flawed.any():
+        row, column = np.argwhere(flawed)[0]
+        kind, hint = (
+            ("NaN", '; pass missing="drop" to skip such rows')
+            if np.isnan(data.y[row, column])
+            else ("inf", "")
+        )
+        raise ValueError(
+            f"y has {kind} at row {row}, column {repr(names[column]) if names else column}{hint}"
+        )
+
+    singles = [
+        Data(data.X, data.y[:, k], data.weights, data.feature_names, names and [names[k]], data.index)
+        for k in range(count)
+    ]
+    batches: dict[bytes, list[int]] = {b"": list(range(count))}
+    if drop:
+        batches.clear()
+        for k, single in enumerate(singles):
+            batches.setdefault(np.packbits(np.isnan(single.y)).tobytes(), []).append(k)
+        singles = [_without_missing(single) for single in singles]
+
+    fits: dict[int, Fit] = {}
+    for batch in batches.values():
+        responses = np.concatenate([singles[k].y for k in batch]) if drop else data.y.ravel(order="F")
+        results = core.fit(data.X, responses, len(batch), singles[batch[0]].weights, options)
+        for k, fields in zip(batch, results, strict=True):
+            fits[k] = Fit(fields, rule, Training(singles[k], options))
+    return [fits[k] for k in range(count)]
+
+
+def _warn(fits: list[Fit]) -> None:
+    """Warn once for each kind of trouble, about the first response that has it."""
+    for one in fits:
+        if one.termination != "converged":
+            warn_unconverged(one.termination, one.optimality, stacklevel=4)
+            break
+    for one in fits:
+        shift = one.intercept - one.huber_intercept
+        if abs(shift) > _NOTABLE_SHIFT * one._bulk_scale > 0:
+            message = (
+                f"a few one-sided values of y move the intercept by {shift:.3g}, which is "
+                f"{abs(shift) / one._bulk_scale:.3g} scales of the other residuals. If they are errors "
+                'and not part of the mean, use tau="classical".'
+            )
+            warnings.warn(message, MeanShiftWarning, stacklevel=3)
+            break
