@@ -31,18 +31,21 @@ inline double freedom(const Regression& problem) {
 }
 
 /// The equation has no root once z reaches the count of residuals that a fit cannot bring to zero. When most
-/// of y is one value, the rest is all the information on the mean, so little of it may be clipped.
-inline double feasible_z(const Regression& problem, double z) {
+/// of y is one value, the rest is all the information on the mean, so little of it may be clipped: a tenth,
+/// and `extra` rows more, up to half.
+inline double feasible_z(const Regression& problem, double z, double extra = 0) {
   const Response& response = problem.response;
-  const double untied =
-      response.mostly_tied() ? std::max(0.1 * (response.n - response.tied_weight), 0.5) : infinity;
-  return std::max(std::min({z, 0.5 * freedom(problem), untied}), 0.0);
+  const double untied = response.n - response.tied_weight;
+  const double most =
+      response.mostly_tied() ? std::max(std::min(0.1 * untied + extra, 0.5 * untied), 0.5) : infinity;
+  return std::max(std::min({z, 0.5 * freedom(problem), most}), 0.0);
 }
 
 /// d + log n, where d counts the independent slopes.
 inline double tuning_free_z(const Regression& problem) {
   const auto slopes = static_cast<double>(problem.geometry->gram.rank() - problem.rows.basis().offset());
-  return feasible_z(problem, slopes + std::log(problem.response.n));
+  // Each further slope adds variance, which clipping a mostly tied y cuts by more than it adds in bias.
+  return feasible_z(problem, slopes + std::log(problem.response.n), std::max(slopes - 1, 0.0));
 }
 
 /// A solver that starts from a constant, which no outlier can spoil. With no z, it fits least squares.
