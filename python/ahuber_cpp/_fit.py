@@ -12,6 +12,7 @@ from ._inputs import Data, is_dask, prepare
 from ._native import core
 from ._options import Options, choose, make_options, warn_unconverged
 from ._result import Fit, MultiFit, Training
+from ._selection import THRESHOLD_RULES, select
 
 _MISSING = {"raise": 0, "drop": 1}
 # Log-normal noise with sigma = 2 moves the mean by about 6 scales of its bulk.
@@ -95,10 +96,14 @@ def fit(
     else:
         data = prepare(X, y, weights, allow_2d_y=True)
         columns = data.X.shape[1]
-    options = make_options(columns, tau, weight_type, truncate, fit_intercept, solver, tol, max_iter, n_jobs)
     rule = tau if isinstance(tau, str) else "fixed"
+    choose_bounds = isinstance(truncate, str) and truncate == "auto"
+    tau, truncate = np.inf if rule in THRESHOLD_RULES else tau, None if choose_bounds else truncate
+    options = make_options(columns, tau, weight_type, truncate, fit_intercept, solver, tol, max_iter, n_jobs)
 
-    if not isinstance(data, Data):
+    if choose_bounds or rule in THRESHOLD_RULES:
+        fits = _fit_by_comparison(data, options, rule, choose_bounds, bool(drop))
+    elif not isinstance(data, Data):
         fits = [Fit(core.fit_partitions(data.send, columns, options), rule, Training(data, options))]
     elif data.y.ndim == 1:
         fits = [fit_data(_without_missing(data) if drop else data, options, rule)]
@@ -113,6 +118,16 @@ def fit_data(data: Data, options: Options, rule: str = "fixed") -> Fit:
     return Fit(core.fit(data.X, data.y, 1, data.weights, options)[0], rule, Training(data, options))
 
 
+def _fit_by_comparison(data: Any, options: Options, rule: str, choose_bounds: bool, drop: bool) -> list[Fit]:
+    """Fit each response with the options that a comparison of many fits chooses for it."""
+    if not isinstance(data, Data):
+        name = 'truncate="auto"' if choose_bounds else f'tau="{rule}"'
+        raise ValueError(f"{name} compares many fits and needs data in memory; on Dask, pass a number")
+    singles = [data] if data.y.ndim == 1 else _single_responses(data, drop)
+    singles = [_without_missing(single) if drop else single for single in singles]
+    return [fit_data(one, select(fit_data, one, options, rule, choose_bounds), rule) for one in singles]
+
+
 def _without_missing(data: Data) -> Data:
     """Give no weight to the rows where y is NaN, so that X need not be copied."""
     absent = np.isnan(data.y)
@@ -124,9 +139,8 @@ def _without_missing(data: Data) -> Data:
     return data._replace(y=np.where(absent, 0.0, data.y), weights=weights)
 
 
-def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[Fit]:
-    """Fit the columns of y, in one call for all those that have the same rows."""
-    count = data.y.shape[1]
+def _single_responses(data: Data, drop: bool) -> list[Data]:
+    """Split the columns of y, refusing values that cannot be fitted."""
     names = data.response_names
     flawed = np.isinf(data.y) if drop else ~np.isfinite(data.y)
     if flawed.any():
@@ -140,10 +154,16 @@ def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[
             f"y has {kind} at row {row}, column {repr(names[column]) if names else column}{hint}"
         )
 
-    singles = [
+    return [
         Data(data.X, data.y[:, k], data.weights, data.feature_names, names and [names[k]], data.index)
-        for k in range(count)
+        for k in range(data.y.shape[1])
     ]
+
+
+def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[Fit]:
+    """Fit the columns of y, in one call for all those that have the same rows."""
+    singles = _single_responses(data, drop)
+    count = len(singles)
     batches: dict[bytes, list[int]] = {b"": list(range(count))}
     if drop:
         batches.clear()

@@ -115,6 +115,12 @@ class MultiFit(LinearModel):
         self.n_iter = np.array([fit.n_iter for fit in fits])
         self.optimality = np.array([fit.optimality for fit in fits])
 
+    def predict(self, X: Any) -> Any:
+        """Predict every response at new rows, each with its own truncation bounds; see `Fit.predict`."""
+        if all(np.array_equal(fit.bounds or (), self.bounds or ()) for fit in self.fits):
+            return super().predict(X)
+        return np.stack([fit.predict(X) for fit in self.fits], axis=1)
+
     def __len__(self) -> int:
         return len(self.fits)
 
