@@ -74,6 +74,5 @@ PyModuleDef definition{PyModuleDef_HEAD_INIT, "_cpu",  nullptr, 0,      nullptr,
 
 }  // namespace
 
-PyMODINIT_FUNC PyInit__cpu() {
-  return PyModuleDef_Init(&definition);
-}  // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier): Python fixes the name
+PyMODINIT_FUNC PyInit__cpu() { return PyModuleDef_Init(&definition); }
