@@ -1,6 +1,7 @@
 #include "module.hpp"
 
 #include "ahuber/core/parallel.hpp"
+#include "ahuber/inference/options.hpp"
 
 namespace ahuber::bindings {
 namespace {
@@ -11,6 +12,8 @@ void translate(
     std::rethrow_exception(failure);
   } catch (const Interrupted&) {
     if (PyErr_Occurred() == nullptr) PyErr_SetNone(PyExc_KeyboardInterrupt);
+  } catch (const NoInference& error) {
+    pybind11::set_error(pybind11::module_::import("ahuber_cpp._errors").attr("InferenceError"), error.what());
   } catch (const TooLarge& error) {
     pybind11::set_error(pybind11::module_::import("ahuber_cpp._errors").attr("TooLargeError"), error.what());
   }
@@ -25,5 +28,6 @@ PYBIND11_MODULE(AHUBER_MODULE_NAME, module) {
   module.def("available_threads", ahuber::available_threads);
   bind_moments(module);
   bind_fit(module);
+  bind_inference(module);
   bind_predict(module);
 }

@@ -9,5 +9,9 @@ class MeanShiftWarning(UserWarning):
     """The mean of the noise lies far from its bulk, as it does under one-sided gross errors."""
 
 
+class InferenceError(ValueError):
+    """The data cannot support standard errors, or are no longer at hand. The message says why."""
+
+
 class TooLargeError(MemoryError, ValueError):
     """A request is past a stated size limit, and was refused before anything was allocated."""

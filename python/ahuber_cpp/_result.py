@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._errors import InferenceError
+from ._inference import Inference, MultiInference
+from ._inputs import Data
 from ._model import LinearModel
-from ._options import Options
+from ._native import core
+from ._options import TAU_RULES, Options, thread_count
+from ._progress import progress_bar
+from ._report import summarize, summarize_many
+from ._request import Request, group_labels, make_request, uses_groups
+from ._summary import Summary
 
 
 class Training(NamedTuple):
@@ -17,6 +26,22 @@ class Training(NamedTuple):
     data: Any
     """`Data` in memory, or `Partitions` on Dask."""
     options: Options
+
+
+class Ladder(NamedTuple):
+    """Huber fits at falling thresholds, before the mean step. Only the chosen rung is solved in full."""
+
+    taus: np.ndarray
+    coefs: np.ndarray
+    """(rungs, d)"""
+    intercepts: np.ndarray
+    chosen: int
+    """The rung that ``tau="auto"`` keeps."""
+
+
+def _formula_text(model: LinearModel) -> str:
+    dropped = f"n_dropped={model.n_dropped}, " if model.n_dropped else ""
+    return "" if model.formula is None else f"{model.formula!r}, {dropped}"
 
 
 class Fit(LinearModel):
@@ -78,18 +103,192 @@ class Fit(LinearModel):
         self.tau_rule = tau_rule
         self.fit_intercept = training.options.fit_intercept
         self.feature_names = training.data.feature_names
-        self._training = training
+        self._training: Training | None = training
+        self._inferences: dict[tuple[Any, ...], Inference] = {}
 
     @property
     def converged(self) -> bool:
         """Whether the solver met its tolerance."""
         return bool(self.termination == "converged")
 
+    def inference(
+        self,
+        cov_type: str | None = None,
+        groups: Any = None,
+        maxlags: int | None = None,
+        target: str | None = None,
+        *,
+        n_boot: int = 500,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Inference:
+        """Compute standard errors, intervals and p-values. Results are cached, and survive pickling.
+
+        Parameters
+        ----------
+        cov_type : {"HC3", "HC1", "cluster", "HAC", "bootstrap"}, optional
+            By default "HC3"; or "cluster" given `groups`, or "HAC" given `maxlags`.
+        groups : array_like of shape (n,) or str, optional
+            Each row's cluster, or after `fit_formula` a column's name. The bootstrap takes groups too.
+        maxlags : int, optional
+            For "HAC", with the rows in time order. By default ``floor(4 * (n / 100) ** (2 / 9))``.
+        target : {"mean", "huber"}, optional
+            What the intervals are for: the conditional mean's coefficients, or the Huber coefficients at
+            the fitted `tau`. By default "huber" for a numeric or classical `tau`, and otherwise "mean".
+        n_boot, random_state : int, default 500 and 0
+            The bootstrap's number of refits, and its seed.
+        n_jobs : int, optional
+            Threads; by default as in the fit. The count changes no bit of the result.
+        progress : bool, optional
+            Show a bar for the bootstrap. By default only long runs in a terminal or notebook get one.
+
+        Returns
+        -------
+        Inference
+
+        Raises
+        ------
+        InferenceError
+            If the data cannot support standard errors (aliased columns, too few rows, one cluster, an
+            exact fit), or the fit was unpickled before they were computed.
+        ValueError
+            For bad options, or if the arrays have changed since the fit.
+        """
+        if target is None:
+            target = "huber" if self.tau_rule in ("fixed", "classical") else "mean"
+        # A formula's groups are not pickled, so results that use them are also filed under what was asked.
+        named = groups is not None
+        asked = make_request(cov_type, named, maxlags, target, n_boot, random_state)
+        alias = (*asked, cov_type is None and self._encoder is not None, groups)
+        has_alias = not named or isinstance(groups, str)
+        if has_alias and alias in self._inferences:
+            return self._inferences[alias]
+        if self._training is None and self._encoder is not None and has_alias:
+            self._rows("standard errors")
+
+        groups = self._row_groups(groups)
+        request = make_request(cov_type, groups is not None, maxlags, target, n_boot, random_state)
+        if not uses_groups(request, named, groups is not None):
+            groups = None
+        result = self._infer(request, groups, n_jobs, progress)
+        if has_alias:
+            self._inferences[alias] = result
+        return result
+
+    def _infer(self, request: Request, groups: Any, n_jobs: int | None, progress: bool | None) -> Inference:
+        key = None
+        if self._training is None or isinstance(self._training.data, Data):
+            if groups is not None:
+                from hashlib import sha256
+
+                groups = group_labels(groups, self._training and self._training.data)
+            key = (*request, None if groups is None else sha256(groups).digest())
+            if key in self._inferences:
+                return self._inferences[key]
+        data, options = self._rows("standard errors")
+        if key is None:
+            rows = (data if groups is None else data.with_groups(groups)[0]).send
+        else:
+            rows = (data.X, data.y, data.weights, groups)
+        if n_jobs is not None:
+            options = options._replace(threads=thread_count(n_jobs))
+        with progress_bar(request.n_boot, "bootstrap", request.resamples and progress) as bar:
+            fields = core.infer(rows, self, options, tuple(request), bar.update)
+        model = copy.copy(self)
+        model._training, model._inferences = None, {}
+        result = Inference(fields, request, model)
+        if key is not None:
+            self._inferences[key] = result
+        return result
+
+    def conf_int(self, level: float = 0.95, **options: Any) -> np.ndarray:
+        """Return confidence intervals for the intercept, if there is one, and the slopes.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        **options
+            Passed to `inference`.
+
+        Returns
+        -------
+        ndarray of shape (d + 1, 2)
+        """
+        return self.inference(**options).conf_int(level)
+
+    def summary(self, level: float = 0.95, **options: Any) -> Summary:
+        """Describe the fit in a table with intervals, or with the reason why there are none.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        **options
+            Passed to `inference`.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows as HTML in a notebook, and has ``to_frame()``.
+        """
+        return summarize(self, level, options)
+
+    def _rows(self, purpose: str) -> Training:
+        if self._training is None:
+            raise InferenceError(
+                f"{purpose} need the training rows, which pickles leave out; compute them before pickling"
+            )
+        return self._training
+
+    def _refit(self, purpose: str, tau_rule: int) -> Fit:
+        """Fit the same rows at this tau or by a rule, which also shows whether they have changed."""
+        data, options = self._rows(purpose)
+        steps = None if tau_rule else 1
+        options = options._replace(tau_rule=tau_rule, tau=self.tau, solver=0, max_iter=steps)
+        if isinstance(data, Data):
+            fields = core.fit(data.X, data.y, 1, data.weights, options)[0]
+        else:
+            fields = core.fit_partitions(data.send, data.columns, options)
+        twin = Fit(fields, self.tau_rule, Training(data, options))
+        if twin._fingerprint != self._fingerprint:
+            raise ValueError("X, y or the weights have changed since the fit: fit again")
+        return twin
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """``y - predict(X)`` for the training rows; NaN for rows of no weight, which the fit left out."""
+        data = self._rows("residuals").data
+        if not isinstance(data, Data):
+            raise ValueError("a fit on Dask gathers no values for single rows; y - fit.predict(X) is lazy")
+        self._refit("residuals", 0)
+        lower, upper = self.bounds or (None, None)
+        fitted = core.predict(data.X, self.coef[np.newaxis], np.array([self.intercept]), lower, upper, 0)
+        residuals: np.ndarray = data.y - fitted[:, 0]
+        return residuals if data.weights is None else np.where(data.weights > 0, residuals, np.nan)
+
+    @property
+    def huber_weights(self) -> np.ndarray:
+        """Each row's ``min(1, tau / |r|)``, r being its residual before the mean step; 0 if left out."""
+        sizes = np.abs(self.residuals + (self.intercept - self.huber_intercept))
+        inside = (sizes <= self.tau).astype(np.float64)
+        return np.asarray(np.divide(self.tau, sizes, out=inside, where=sizes > self.tau))
+
+    @property
+    def clipped(self) -> np.ndarray:
+        """Whether each row lies outside `tau`."""
+        return np.asarray(np.abs(self.residuals + (self.intercept - self.huber_intercept)) > self.tau)
+
+    @property
+    def ladder(self) -> Ladder:
+        """The coefficients along the thresholds that ``tau="auto"`` chooses from, whatever this fit used."""
+        fields = self._ladder or self._refit("the ladder's fits", TAU_RULES["auto"])._ladder
+        return Ladder(fields[0].copy(), fields[1].T.copy(), fields[2].copy(), fields[3])
+
     def __repr__(self) -> str:
         coef = np.array2string(self.coef, precision=4, threshold=10, separator=", ", max_line_width=1000)
         return (
-            f"Fit(intercept={self.intercept:.4g}, coef={coef}, tau={self.tau:.4g} ({self.tau_rule}), "
-            f"converged={self.converged})"
+            f"Fit({_formula_text(self)}intercept={self.intercept:.4g}, coef={coef}, "
+            f"tau={self.tau:.4g} ({self.tau_rule}), converged={self.converged})"
         )
 
 
@@ -125,16 +324,53 @@ class MultiFit(LinearModel):
         return len(self.fits)
 
     def __iter__(self) -> Iterator[Fit]:
-        return iter(self.fits)
+        return (self[position] for position in range(len(self)))
 
     def __getitem__(self, response: int | str) -> Fit:
-        if not isinstance(response, str):
-            return self.fits[response]
-        if response not in (self.response_names or ()):
-            raise KeyError(response)
-        return self.fits[list(self.response_names or ()).index(response)]
+        if isinstance(response, str):
+            if response not in self._names():
+                raise KeyError(response)
+            response = self._names().index(response)
+        fit = self.fits[response]
+        fit._encoder = self._encoder
+        return fit
+
+    def _names(self) -> list[str]:
+        return self.response_names or [f"y{position}" for position in range(len(self))]
+
+    def inference(self, *arguments: Any, **options: Any) -> MultiInference:
+        """Run `Fit.inference`, with these arguments, for each response."""
+        results = []
+        for name, fit in zip(self._names(), self, strict=True):
+            try:
+                results.append(fit.inference(*arguments, **options))
+            except InferenceError as error:
+                raise InferenceError(f"response {name!r}: {error}") from None
+        return MultiInference(results)
+
+    def conf_int(self, level: float = 0.95, **options: Any) -> np.ndarray:
+        """Return each response's `Fit.conf_int`, in an array of shape (k, d + 1, 2)."""
+        return self.inference(**options).conf_int(level)
+
+    def summary(self, level: float = 0.95, **options: Any) -> Summary:
+        """Return the responses' `Fit.summary` tables as one."""
+        return summarize_many(list(self), self._names(), level, options)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """Each response's `Fit.residuals`, of shape (n, k)."""
+        return np.column_stack([fit.residuals for fit in self])
+
+    @property
+    def huber_weights(self) -> np.ndarray:
+        """Each response's `Fit.huber_weights`, of shape (n, k)."""
+        return np.column_stack([fit.huber_weights for fit in self])
+
+    @property
+    def clipped(self) -> np.ndarray:
+        """Each response's `Fit.clipped`, of shape (n, k)."""
+        return np.column_stack([fit.clipped for fit in self])
 
     def __repr__(self) -> str:
-        return (
-            f"MultiFit({len(self)} responses, {self.coef.shape[1]} columns, converged={self.converged.all()})"
-        )
+        shape = f"{len(self)} responses, {self.coef.shape[1]} columns"
+        return f"MultiFit({_formula_text(self)}{shape}, converged={self.converged.all()})"

@@ -3,3 +3,4 @@
 #include "ahuber/fit/fit.hpp"
 #include "ahuber/fit/huber_covariance.hpp"
 #include "ahuber/fit/huber_mean.hpp"
+#include "ahuber/inference/infer.hpp"

@@ -54,6 +54,13 @@ class Cholesky {
     return product;
   }
 
+  /// A row of R. The rows' outer products add up to A, skipped columns included.
+  Vector root_row(Index row) const {
+    Vector values = Vector::Zero(size());
+    values.tail(size() - row) = upper_.row(row).tail(size() - row).transpose();
+    return values;
+  }
+
   /// R^-1: upper triangular, with A^-1 = R^-1 R^-T.
   Matrix inverse_root(Team& team) const {
     Matrix inverse = Matrix::Identity(size(), size());

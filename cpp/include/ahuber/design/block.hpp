@@ -44,6 +44,8 @@ class Block {
   virtual void multiply(const Matrix& coefs, double* out) = 0;
   /// sums += X' values, for as many row vectors as `sums` has columns.
   virtual void add_cross(const double* values, Matrix& sums) = 0;
+  /// Adds values_i x_i to column `slots[i]` of `sums`, for each row whose slot is not negative.
+  virtual void add_to_columns(const double* values, const Index* slots, Matrix& sums) = 0;
   /// Adds X' diag(row_weights) X to the upper triangle of `gram`; the lower one is left undefined.
   /// The weights must not be negative, and must be zero in the padding.
   virtual void add_gram(const double* row_weights, Precision precision, Matrix& gram) = 0;

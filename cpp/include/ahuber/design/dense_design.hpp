@@ -56,6 +56,15 @@ class DenseDesign final : public Design {
       add_cross_product(x_, {values, sums.cols(), stride}, size, sums.data(), sums.rows());
     }
 
+    void add_to_columns(const double* values, const Index* slots, Matrix& sums) override {
+      for (Index row = 0; row < count; ++row) {
+        if (slots[row] < 0) continue;
+        double* target = sums.col(slots[row]).data();
+        const double factor = values[row];
+        for (Index col = 0; col < x_.cols; ++col) target[col] += factor * x_.col(col)[row];
+      }
+    }
+
     void add_gram(const double* row_weights, Precision precision, Matrix& gram) override {
       if (precision == Precision::single) {
         add_gram_in(singles_, row_weights, gram);

@@ -137,6 +137,13 @@ class SparseDesign final : public Design {
       }
     }
 
+    void add_to_columns(const double* values, const Index* slots, Matrix& sums) override {
+      for (Index index = 0; index < count; ++index) {
+        if (slots[index] < 0) continue;
+        for (const Entry& entry : row(index)) sums(entry.col, slots[index]) += values[index] * entry.value;
+      }
+    }
+
     void add_gram(const double* row_weights, Precision /*precision*/, Matrix& gram) override {
       for (Index index = 0; index < count; ++index) {
         if (row_weights[index] == 0) continue;

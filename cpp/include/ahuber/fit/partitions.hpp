@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ahuber/fit/unpenalized.hpp"
+#include "ahuber/inference/passes.hpp"
 
 namespace ahuber::detail {
 
@@ -30,8 +31,9 @@ struct PassList {
   }
 };
 
-using TravellingPasses = PassList<Survey, ColumnTallies, ColumnReach, GramPass, ResponsePass,
-                                  Both<GramPass, ResponsePass>, Evaluation, EvidencePass>;
+using TravellingPasses =
+    PassList<Survey, ColumnTallies, ColumnReach, GramPass, ResponsePass, Both<GramPass, ResponsePass>,
+             Evaluation, EvidencePass, BreadPass, MeatPass, ClusterPass>;
 
 inline std::string answer(std::string_view request, const Dataset& partition, Team& team) {
   return TravellingPasses::with_pass(request, [&](const auto& pass, Reader& reader) {
