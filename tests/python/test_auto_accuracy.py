@@ -91,3 +91,16 @@ def test_the_choice_ignores_rotations_units_and_row_order():
         y, mixing = varying(skewed)(rng, X), rng.standard_normal((3, 3))
         moved = ah.fit((X @ mixing + 7)[::-1], (5 - 1e6 * y + X[:, 1])[::-1])
         assert moved.tau == pytest.approx(1e6 * ah.fit(X, y).tau, rel=1e-5)
+
+
+def test_gross_errors_are_kept_out_with_two_rows_to_a_slope():
+    auto, classical = slope_errors(lambda rng, X: gross(rng, X, 0.08), 200, 100, 5, ["auto", "classical"])
+    assert auto.mean() < 1.3 * classical.mean()
+
+
+def test_repeated_rows_raise_no_false_alarm():
+    rng = np.random.default_rng(4)
+    for _ in range(200):
+        X = rng.standard_normal((1000, 3))
+        fit = ah.fit(X, gross(rng, X), weights=rng.integers(0, 5, 1000), weight_type="frequency")
+        assert np.abs(fit.coef).max() < 0.5

@@ -13,7 +13,9 @@ namespace ahuber::detail {
 /// `free_rows` is the count of rows, less the slopes and the repeats of y's median: a level above it would
 /// collapse tau onto the ties.
 inline std::vector<double> ladder_levels(double first, double free_rows) {
-  constexpr double bulk_share = 0.6, widest_step = 4.5, least_span = 1.2;
+  constexpr double widest_step = 4.5, least_span = 1.2;
+  // With few rows to a slope, gross errors leak into every residual, and only a lower tau keeps them out.
+  const double bulk_share = std::min(0.6 + 0.4 * first / free_rows, 0.8);
   const double span = bulk_share * free_rows / first;
   if (!(span > least_span)) return {first};
   const int steps = static_cast<int>(std::clamp(std::ceil(std::log(span) / std::log(widest_step)), 2.0, 7.0));
@@ -86,25 +88,31 @@ inline double spread_gradient(const LadderEvidence& ladder) {
 struct GapNoise {
   double typical;    ///< The variance in an average direction.
   double along_gap;  ///< The variance in the direction of the gap, and at least `typical`.
-  double stake;      ///< The log of the factor by which the rung cuts rung 0's variance.
+  double doubt;      ///< The log odds against bias that the data must overcome.
 };
 
-/// The squared bias that the gap shows beyond chance (the chi-square bound of Laurent and Massart). The
-/// allowance grows with the stake, since a false alarm costs all of rung 0's variance.
+/// A false alarm costs all of rung 0's variance, so doubt grows with the factor by which a rung cuts that.
+/// At the factors that gross errors give, it also covers rows that are not independent.
+inline double doubt_of_bias(double variance_factor) {
+  const double stake = std::log(std::max(variance_factor, 1.0));
+  return std::min(1.2 + stake * (0.3 + 0.2 * stake), 40.0);
+}
+
+/// The squared bias that the gap shows beyond chance, by a tail bound for sums of squared normal variables.
 inline double observed_bias(const RungEvidence& rung, const GapNoise& noise, double slopes) {
-  const double level = 1.2 + 0.7 * noise.stake;
   const double allowance =
-      noise.typical * (slopes + 2 * std::sqrt(level * slopes)) + 2 * level * noise.along_gap;
+      noise.typical * (slopes + 2 * std::sqrt(noise.doubt * slopes)) + 2 * noise.doubt * noise.along_gap;
   return std::max(rung.gap_squared - allowance, 0.0);
 }
 
 /// The squared bias expected from skew and varying spread together: the distance from the mean to the centre
 /// of the inside rows, times the gradient of log scale. Gross errors mimic skew and cause no such bias, so
-/// it is weighed by how well the gap bears it out, from prior odds that fall with the stake.
+/// it is weighed by how well the gap bears it out.
 inline double predicted_bias(double skew, double gradient, double observed, const GapNoise& noise) {
+  constexpr double prior_log_odds = 4;
   if (!(square(skew) > 2 * noise.typical)) return 0;
   const double bias = (skew - 2 * noise.typical / skew) * gradient;
-  const double log_odds = 3.5 - 1.25 * noise.stake + bias * (observed - 0.5 * bias) / noise.along_gap;
+  const double log_odds = prior_log_odds - noise.doubt + bias * (observed - 0.5 * bias) / noise.along_gap;
   return square(bias) / (1 + std::exp(-log_odds));
 }
 
@@ -137,7 +145,7 @@ inline std::vector<double> rung_risks(const LadderEvidence& ladder) {
     };
     const double typical = std::max(difference(rung.scores), tiny);
     const GapNoise noise{typical, std::max(difference(rung.scores_along_gap) / rung.gap_squared, typical),
-                         std::log(std::max(first_variance / std::max(variance, tiny), 1.0))};
+                         doubt_of_bias(first_variance / std::max(variance, tiny))};
     double bias = observed_bias(rung, noise, ladder.slopes);
     if (gradient > 0 && rung.inside > 0) {
       const double skew = rung.shift - rung.tau / first.tau * rung.inside_score / rung.inside;
