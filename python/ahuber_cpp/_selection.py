@@ -54,9 +54,9 @@ def _predict(fit: Any, data: Data, options: Options) -> np.ndarray:
 
 
 def _held_out_residuals(
-    solve: Solve, data: Data, candidates: list[Options], folds: int
+    solve: Solve, data: Data, candidates: list[Options], folds: int, used: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (candidates, rows) residuals of the rows of positive weight, and those weights.
+    """Return the (candidates, rows) residuals in the first `used` folds, and those rows' shares of weight.
 
     Rows are dealt into folds in order of y, so the result does not depend on their order or on a seed.
     Held-out rows get no weight, so X is not copied and each fold finds its own truncation bounds.
@@ -64,15 +64,16 @@ def _held_out_residuals(
     weights = _weights(data)
     rows = np.flatnonzero(weights > 0)
     rows = rows[np.argsort(data.y[rows])]
-    residuals = np.zeros((len(candidates), len(rows)))
-    for fold in range(folds if len(rows) > 1 else 0):
-        held_out = rows[fold::folds]
+    if len(rows) == 1:
+        return np.zeros((len(candidates), 1)), np.ones(1)
+    residuals, shares = [], []
+    for held_out in (rows[fold::folds] for fold in range(used)):
         training = weights.copy()
         training[held_out] = 0.0
-        for index, options in enumerate(candidates):
-            fit = solve(data._replace(weights=training), options)
-            residuals[index, fold::folds] = data.y[held_out] - _predict(fit, data, options)[held_out]
-    return residuals, weights[rows] / weights.sum()
+        fits = [(solve(data._replace(weights=training), options), options) for options in candidates]
+        residuals.append([data.y[held_out] - _predict(fit, data, options)[held_out] for fit, options in fits])
+        shares.append(weights[held_out])
+    return np.hstack(residuals), np.hstack(shares) / np.hstack(shares).sum()
 
 
 def _choose_truncation(solve: Solve, data: Data, options: Options) -> float:
@@ -83,8 +84,11 @@ def _choose_truncation(solve: Solve, data: Data, options: Options) -> float:
         return math.inf
     scales = (math.inf, *_TRUNCATION_SCALES)
     candidates = [options._replace(truncate_scales=scale) for scale in scales]
-    folds = 3 if tightest.n_samples >= 50 * tightest.rank else 5
-    residuals, weights = _held_out_residuals(solve, data, candidates, folds)
+    rows = np.count_nonzero(_weights(data))
+    folds = 3 if rows >= 50 * tightest.rank else 5
+    # One split of many rows is enough: a far row shows whether it is fitted or held out.
+    used = 1 if rows >= max(5000, 100 * tightest.rank) else folds
+    residuals, weights = _held_out_residuals(solve, data, candidates, folds, used)
     if options.fit_intercept:
         residuals -= np.median(residuals, axis=1, keepdims=True)
     sizes = np.abs(residuals)
@@ -106,7 +110,7 @@ def _paper_tau(solve: Solve, data: Data, options: Options, least_squares: Any) -
     if spread == 0:
         return math.inf
     candidates = [options._replace(tau=c * spread * math.sqrt(n / math.log(n))) for c in _PAPER_CONSTANTS]
-    residuals, weights = _held_out_residuals(solve, data, candidates, 3)
+    residuals, weights = _held_out_residuals(solve, data, candidates, 3, 3)
     errors = np.abs(residuals) @ weights
     # Thresholds that clip nothing tie up to rounding, and the first of them wins.
     return candidates[int(np.argmax(errors <= errors.min() * (1 + 1e-6)))].tau
