@@ -29,5 +29,6 @@ PYBIND11_MODULE(AHUBER_MODULE_NAME, module) {
   bind_moments(module);
   bind_fit(module);
   bind_inference(module);
+  bind_penalized(module);
   bind_predict(module);
 }

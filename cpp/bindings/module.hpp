@@ -7,6 +7,7 @@ namespace ahuber::bindings {
 void bind_fit(pybind11::module_& module);
 void bind_inference(pybind11::module_& module);
 void bind_moments(pybind11::module_& module);
+void bind_penalized(pybind11::module_& module);
 void bind_predict(pybind11::module_& module);
 
 }  // namespace ahuber::bindings

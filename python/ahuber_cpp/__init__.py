@@ -5,19 +5,26 @@ from ._fit import fit
 from ._inference import Inference
 from ._moments import huber_covariance, huber_mean
 from ._native import simd_level
+from ._penalized import fit_path, fit_penalized
+from ._penalized_result import CrossValidation, PathFit, PenalizedFit
 from ._result import Fit, MultiFit
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "CrossValidation",
     "Fit",
     "Inference",
     "InferenceError",
     "MeanShiftWarning",
     "MultiFit",
+    "PathFit",
+    "PenalizedFit",
     "TooLargeError",
     "fit",
+    "fit_path",
+    "fit_penalized",
     "huber_covariance",
     "huber_mean",
     "simd_level",

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <vector>
+
+#include "ahuber/solver/active_newton.hpp"
+#include "ahuber/solver/conjugate_descent.hpp"
+#include "ahuber/solver/lamm.hpp"
+
+namespace ahuber::detail {
+
+/// Solves the convex problem on the working columns, with whichever kind of step is cheapest at its size.
+class WorkingSetSolver {
+ public:
+  explicit WorkingSetSolver(PenalizedState& state)
+      : state_(state), newton_(state), conjugate_(state), lamm_(state) {}
+
+  /// The largest distance to optimality among the working columns, in multiples of what the tolerance allows.
+  /// A distance that rounding could explain counts for at most `goal`.
+  double violation(double goal) {
+    double size = 0;
+    for (const Index column : state_.working) size += std::abs(state_.coef[column]);
+    rounding_ = std::min(16 * epsilon * size, 1e-5 * state_.tau) + 1e-13 * state_.score_size;
+    const double most = goal / std::max(rounding_, 1e-150);
+    double free = 0, held = 0;
+    free_count_ = 0;
+    violators_.clear();
+    for (const Index column : state_.working) {
+      const double distance = std::abs(state_.descent(column));
+      const double relative = distance * std::min(state_.inverse_allowance[column], most);
+      if (!state_.at_kink(column)) {
+        free = std::max(free, relative);
+        ++free_count_;
+      } else if (relative > 0) {
+        held = std::max(held, relative);
+        if (relative > goal) violators_.push_back({distance, column});
+      }
+    }
+    free_violation_ = free;
+    held_violation_ = held;
+    return std::isfinite(size + state_.score_size) ? std::max(free, held) : infinity;
+  }
+
+  /// The size of a pull that rounding could explain, at the last `violation`.
+  double rounding() const { return rounding_; }
+
+  /// Steps until `violation` is at most `goal`. Each step takes one from `budget`.
+  Termination solve(double goal, Solver solver, Index& budget) {
+    conjugate_.restart();
+    spent_ = 0;
+    for (Index steps = 1;; ++steps) {
+      if (violation(goal) <= goal) return Termination::converged;
+      if (budget <= 0) return Termination::iteration_limit;
+      --budget;
+      if (steps % 8 == 0 || state_.columns.length > 1000) state_.columns.team.poll();
+      if (!(solver == Solver::lamm ? lamm_.step() : fastest_step())) return Termination::stalled;
+      if (steps % 64 == 0 && solver != Solver::lamm) state_.refit();
+    }
+  }
+
+  /// Whether steps are Newton's, which reach rounding level for little more than they reach the tolerance.
+  bool is_exact() const { return factored_; }
+
+ private:
+  struct Violator {
+    double distance;
+    Index column;
+  };
+
+  bool fastest_step() {
+    const bool was_factored = std::exchange(factored_, factor_pays());
+    if (factored_) return newton_.step(choose_entering());
+    if (was_factored) newton_.forget();
+    return conjugate_.step();
+  }
+
+  /// A factor pays while a solve costs less than a product. Past that, conjugate gradients get as much work
+  /// as building the factor would take; if they use it up, the problem is hard and the factor is built.
+  bool factor_pays() {
+    const auto size = static_cast<double>(free_count_);
+    if (size <= trusted_size_) return true;
+    const auto entries = static_cast<double>(state_.columns.entries(state_.working));
+    const double share = size / static_cast<double>(state_.working.size());
+    if (size * size <= 1.1 * share * entries && size <= 1500) return true;
+    spent_ += 2 * entries * (state_.columns.source.is_dense() ? 1 : 8) +
+              10 * static_cast<double>(state_.columns.length);
+    const double most = std::sqrt(std::max(2e8, static_cast<double>(state_.columns.source.bytes())) / 8);
+    const double building =
+        size * share * entries * (state_.columns.source.is_dense() ? 0.125 : 4) + std::pow(size, 3) / 24;
+    if (size > most || spent_ < 2 * building) return false;
+    trusted_size_ = std::min(most, 1.25 * size);
+    return true;
+  }
+
+  /// While the free columns are further from optimal than the rest, as they are just after alpha falls, the
+  /// rest's pulls say little. Entering far more columns than can stay would only waste their factoring.
+  const Indices& choose_entering() {
+    entering_.clear();
+    if (held_violation_ < free_violation_ && free_count_ > 1) return entering_;
+    Index most = std::max<Index>(8, free_count_ / 2);
+    if (!violators_.empty() && state_.l2[violators_[0].column] == 0 && free_count_ > 1) {
+      most = std::clamp<Index>(newton_.inside_rows() - free_count_, 4, most);
+    }
+    if (static_cast<Index>(violators_.size()) > most) {
+      std::nth_element(violators_.begin(), violators_.begin() + most, violators_.end(),
+                       [](const Violator& a, const Violator& b) { return a.distance > b.distance; });
+      violators_.resize(most);
+    }
+    for (const Violator& violator : violators_) entering_.push_back(violator.column);
+    return entering_;
+  }
+
+  PenalizedState& state_;
+  ActiveNewton newton_;
+  ConjugateDescent conjugate_;
+  Lamm lamm_;
+  std::vector<Violator> violators_;
+  Indices entering_;
+  Index free_count_ = 0;
+  double free_violation_ = 0, held_violation_ = 0, rounding_ = 0, spent_ = 0, trusted_size_ = 100;
+  bool factored_ = true;
+};
+
+}  // namespace ahuber::detail
