@@ -35,8 +35,10 @@ def violations(
     fit_intercept: bool = True,
 ) -> np.ndarray:
     """Return the worst violation at each point of a path, as a fraction of its alpha."""
+    if sparse.issparse(X) and (bounds is not None or X.shape[0] * X.shape[1] < 1e6):
+        X = X.toarray()
     if bounds is not None:
-        X = np.clip(X.toarray() if sparse.issparse(X) else X, *bounds)
+        X = np.clip(X, *bounds)
     X = X.astype(np.float64, copy=False)
     w = np.full(len(y), 1 / len(y)) if weights is None else weights / np.sum(weights)
     mean = X.T @ w * fit_intercept

@@ -80,9 +80,9 @@ class PathFit(LinearModel):
 
     def __repr__(self) -> str:
         return (
-            f"PathFit({len(self.alphas)} alphas from {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}, selecting "
-            f"{np.count_nonzero(self.coef[0])} to {np.count_nonzero(self.coef[-1])} of {self.coef.shape[1]} "
-            f"columns, penalty={self.penalty!r}, tau={self.tau:.4g} ({self.tau_rule}), "
+            f"PathFit({len(self.alphas)} alphas from {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}, "
+            f"selecting {np.count_nonzero(self.coef[0])} to {np.count_nonzero(self.coef[-1])} of "
+            f"{self.coef.shape[1]} columns, penalty={self.penalty!r}, tau={self.tau:.4g} ({self.tau_rule}), "
             f"converged={self.converged})"
         )
 
@@ -119,7 +119,8 @@ class CrossValidation(Stored):
         self.rule = rule
         self.n_splits = n_splits
         self.taus, self.tau_scores = taus
-        self.truncations, self.truncation_scores = truncations or (None, None)
+        self.truncations = None if truncations is None else truncations[0]
+        self.truncation_scores = None if truncations is None else truncations[1]
 
     def __repr__(self) -> str:
         return (

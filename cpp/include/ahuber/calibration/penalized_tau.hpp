@@ -109,9 +109,11 @@ inline Pilot run_pilot(const PenalizedProblem& problem, const Penalty& given, Ta
     selected = nonzero_count(solver.state());
     residuals = as_if_held_out(problem, solver.state());
     found = thresholds_of(residuals, selected);
-    if (!fixed) pilot.tau = found.first(problem, tau.rule);
+    // With a column for every third row, the fit could make half of the residuals vanish whatever the noise.
+    const bool crowded = 3 * static_cast<double>(selected + 1) > problem.n;
+    if (!fixed) pilot.tau = std::max(found.first(problem, tau.rule), crowded ? before.tau / 4 : 0);
     const bool settled = pilot.tau > 0.9 * before.tau && pilot.alpha > 0.9 * before.alpha;
-    if (settled || 2 * static_cast<double>(selected) > problem.n || level < 1e-3 * least_penalized_tau) break;
+    if (settled || crowded || level < 1e-3 * least_penalized_tau) break;
     solver.set_tau(pilot.tau);
   }
   while (tau.rule == TauRule::automatic && pilot.tau < found.tuning_free &&
@@ -136,14 +138,14 @@ inline double tau_at_alpha(const PenalizedProblem& problem, PathSettings setting
   settings.max_iterations = 2000;
   settings.polish = true;
   PathSolver solver(*problem.columns, problem.transform, problem.y, problem.weights, settings, problem.team);
-  double tau = pilot.tau;
+  double tau = std::max(pilot.tau, std::min(alpha, 1.0));
   solver.start(tau);
   for (int round = 0; round < 20; ++round) {
     solver.solve(alpha, true);
     const Vector residuals = problem.y - solver.state().fitted;
     const double wanted =
         std::max(pilot.tau, ResidualThresholds(problem, {residuals, problem.weights}, 0).classical);
-    if (std::abs(wanted - tau) <= 0.05 * tau) break;
+    if (std::abs(wanted - tau) <= 0.05 * tau) return wanted;
     // A higher tau lowers the residuals, so full steps could swing for ever.
     tau = round == 0 ? wanted : tau * std::pow(wanted / tau, 0.6);
     solver.set_tau(tau);

@@ -19,6 +19,7 @@ class WorkingSetSolver {
   double violation(double goal) {
     double size = 0;
     for (const Index column : state_.working) size += std::abs(state_.coef[column]);
+    lost_ = 16 * epsilon * size > 1e-5 * state_.tau;
     rounding_ = std::min(16 * epsilon * size, 1e-5 * state_.tau) + 1e-13 * state_.score_size;
     const double most = goal / std::max(rounding_, 1e-150);
     double free = 0, held = 0;
@@ -50,6 +51,7 @@ class WorkingSetSolver {
     for (Index steps = 1;; ++steps) {
       if (violation(goal) <= goal) return Termination::converged;
       if (budget <= 0) return Termination::iteration_limit;
+      if (lost_ && steps > 200 + 10 * free_count_) return Termination::stalled;
       --budget;
       if (steps % 8 == 0 || state_.columns.length > 1000) state_.columns.team.poll();
       if (!(solver == Solver::lamm ? lamm_.step() : fastest_step())) return Termination::stalled;
@@ -118,6 +120,8 @@ class WorkingSetSolver {
   Index free_count_ = 0;
   double free_violation_ = 0, held_violation_ = 0, rounding_ = 0, spent_ = 0, trusted_size_ = 100;
   bool factored_ = true;
+  /// The fitted values are so large that their rounding blurs tau.
+  bool lost_ = false;
 };
 
 }  // namespace ahuber::detail
