@@ -193,7 +193,7 @@ class Search:
         return rung
 
     def choose_tau(self) -> Rung:
-        """Take the best of a short ladder by a robust loss, unless a higher rung predicts means better."""
+        """Take the best of a short ladder by a robust loss, unless a higher rung is less biased."""
         if self.problem.mostly_tied:
             return self.follow_rule(tuning_free=True)
         middle = self.follow_rule(tuning_free=False, slack=1.6)

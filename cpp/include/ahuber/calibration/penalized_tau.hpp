@@ -9,8 +9,8 @@
 
 namespace ahuber::detail {
 
-/// Residuals below this many robust scales of y are rounding.
-inline constexpr double least_penalized_tau = 1e-10;
+/// In robust scales of y. Any lower, and rounding would hide whether a fit at a small alpha is optimal.
+inline constexpr double least_penalized_tau = 1e-8;
 
 inline Index nonzero_count(const PenalizedState& state) {
   return std::count_if(state.working.begin(), state.working.end(), [&](Index column) {
@@ -41,7 +41,7 @@ struct ResidualThresholds {
 
   ResidualThresholds(const PenalizedProblem& problem, const ResidualLaw& law, double selected)
       : centre(problem.fit_intercept ? law.median() : 0),
-        classical(std::max(classical_scales * law.robust_scale(centre), least_penalized_tau)),
+        classical(std::max(classical_scales * law.robust_scale(centre), problem.mostly_tied() ? 1e-4 : least_penalized_tau)),
         tuning_free(std::max(law.censored_tau(centre, problem.censored_share(selected + std::log(problem.n))),
                              least_penalized_tau)) {}
 

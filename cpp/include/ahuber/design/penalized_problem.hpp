@@ -53,9 +53,8 @@ class PenalizedProblem {
   /// z / n for a censored equation, with z held to what leaves it a root well clear of zero. When most of y
   /// is one value, the rest is all the information on the mean, so little of it may be clipped.
   double censored_share(double z) const {
-    return std::min(
-               {std::max(z, 0.5), 0.5 * n, mostly_tied() ? std::max(0.1 * (1 - tied) * n, 0.5) : infinity}) /
-           n;
+    const double share = std::min(std::max(z, 0.5) / n, 0.5), untied = 1 - tied;
+    return mostly_tied() ? std::min({share, std::max(0.1 * untied, 0.5 / n), 0.5 * untied}) : share;
   }
   bool mostly_tied() const { return tied >= 0.5 * (1 - rank_slack) && tied < 1 - rank_slack; }
 

@@ -41,7 +41,7 @@ class PathSolver {
         unit_(Vector::Ones(cols_ + 1)),
         factor_(Vector::Zero(cols_ + 1)),
         outside_(cols_),
-        pulls_(cols_) {
+        pulls_(Vector::Zero(cols_)) {
     if (settings.fit_intercept) state_.working.push_back(cols_);
     for (const Index column : columns.all) {
       const double inverse_scale = transform.inverse_scale[column];
@@ -126,7 +126,7 @@ class PathSolver {
       polish(budget);
     }
     const double violation = solver_.violation(goal);
-    if (violation <= 1 && termination == Termination::stalled) termination = Termination::converged;
+    if (violation <= 1) termination = Termination::converged;
     return {termination, settings_.max_iterations - budget, violation * settings_.tolerance};
   }
 
