@@ -196,6 +196,7 @@ def main() -> None:
     parser.add_argument("--seed", default="report")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     settings = parser.parse_args()
+    warnings.filterwarnings("ignore", message="a few one-sided")
     warnings.filterwarnings("ignore", module="sklearn|statsmodels")
     for part in settings.only:
         PARTS[part](settings)
