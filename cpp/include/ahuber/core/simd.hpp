@@ -68,8 +68,14 @@ EIGEN_ALWAYS_INLINE Doubles load_doubles(const float* from) {
 template <class Scalar>
 EIGEN_ALWAYS_INLINE void transpose(Pack<Scalar>* square) {
   constexpr int width = Pack<Scalar>::width;
-  // Named through the traits, since GCC warns of a vector type that is spelled out as a template argument.
-  Eigen::internal::PacketBlock<typename Eigen::internal::packet_traits<Scalar>::type, width> block;
+  #ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+#endif
+  Eigen::internal::PacketBlock<typename Pack<Scalar>::Raw, width> block;
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
   for (int i = 0; i < width; ++i) block.packet[i] = square[i].raw;
   Eigen::internal::ptranspose(block);
   for (int i = 0; i < width; ++i) square[i].raw = block.packet[i];

@@ -123,11 +123,14 @@ class GeometryBuilder {
     return geometry_.gram.rank() == (sums_.gram.diagonal().array() > 0).count();
   }
 
-  /// The combination of the unreplaced design that is column `col` less its projection on the kept columns.
+  /// The combination of the unreplaced design that is column `col` less its projection on the kept columns
+  /// before it. Its error then lies in their span, where the next factorisation removes it.
   Vector residual_combination(Index col) const {
-    Vector overlaps = sums_.gram.row(col).transpose();
+    Vector overlaps = Vector::Zero(sums_.gram.rows());
     overlaps.head(col) = sums_.gram.col(col).head(col);
-    Vector combination = -geometry_.gram.solve(std::move(overlaps));
+    overlaps = geometry_.gram.whiten(std::move(overlaps));
+    overlaps.tail(overlaps.size() - col).setZero();
+    Vector combination = -geometry_.gram.unwhiten(std::move(overlaps));
     combination[col] = 1;
     return rows_.basis().expand(std::move(combination));
   }

@@ -85,14 +85,16 @@ class HuberSolver {
     trial_.totals = std::move(totals);
     trial_.gradient = gradient;
     if (wants_signs()) trial_.signs = signs;
-    if (searching_ && !search_.accepts(objective(trial_), slope(trial_)) &&
-        optimality(trial_) > effort_.tolerance) {
-      return shorten_step();
+    if (searching_ && !search_.accepts(objective(trial_), slope(trial_)) && !within_tolerance()) return shorten_step();
+    if (std::exchange(staging_, false) && stage_overshot()) {
+      trial_.coefs = current_.coefs;
+      return;
     }
     const bool shortened = searching_ && search_.shortened();
     const double previous = solution_.optimality;
     accept_trial(shortened);
     if (finish()) return;
+    if (stranded_steps_ > 8 && !restarted_) return restart_from_least_squares();
     if (shortened && !always_exact() && ++shortened_steps_ > 1) return recompute_hessian();
     plan_hessian(previous);
     propose_step();
@@ -133,14 +135,27 @@ class HuberSolver {
     return 0.5 * (z_ - point.totals.squares) * tau_step_ - point.gradient.dot(step_);
   }
 
-  double optimality(const Point& point) const {
+  /// Near the optimum, slopes are rounding. A wild step must not pass on the rounding of its own large coefficients.
+  bool within_tolerance() const {
+    return optimality(trial_, std::min(magnitude(trial_), magnitude(current_))) <= effort_.tolerance;
+  }
+
+  /// At every tau, the loss is within n tau / 2 of the sum of |r|.
+  bool stage_overshot() const { return !(trial_.totals.loss <= current_.totals.loss * (1 + 1e-12) + n_ * current_.tau); }
+
+  /// The size of the terms that make up a fitted value.
+  double magnitude(const Point& point) const { return geometry_->magnitudes.dot(point.coefs.cwiseAbs()); }
+
+  double optimality(const Point& point, double terms) const {
     const Totals& totals = point.totals;
     if (totals.squares == 0 && !(z_ > 0 && point.tau > least_tau_)) return 0;
     double error =
         std::sqrt(geometry_->gram.whiten(point.gradient).squaredNorm() / (totals.squares + 1e-300));
-    const double rounding = 2 * epsilon * geometry_->magnitudes.dot(point.coefs.cwiseAbs()) / unit(point.tau);
+    const double rounding = 2 * epsilon * terms / unit(point.tau);
+    // Only rows inside tau pass rounding on, but when they are few they may be the longest.
+    const double exposed = std::min(n_, 100 * totals.inside_weight);
     const double attainable =
-        rounding * std::sqrt(totals.inside_weight / (totals.squares + 1e-300)) + 16 * epsilon;
+        rounding * std::sqrt(exposed / (totals.squares + 1e-300)) + 16 * epsilon;
     error *= std::min(1.0, effort_.tolerance / attainable);
     if (z_ == 0) return error;
     const double excess = 0.5 * (totals.squares - z_) / z_;
@@ -150,13 +165,16 @@ class HuberSolver {
   }
 
   void measure() {
-    solution_.optimality = optimality(current_);
+    solution_.optimality = optimality(current_, magnitude(current_));
     solution_.inside_weight = current_.totals.inside_weight;
   }
 
+  /// After a restart, the coefficients can be so large that no smaller threshold is above their rounding.
+  bool unresolvable() const { return restarted_ && current_.tau < 1e4 * epsilon * magnitude(current_); }
+
   bool finish() {
     const bool converged =
-        solution_.optimality <= effort_.tolerance && (z_ > 0 || current_.tau == least_tau_);
+        solution_.optimality <= effort_.tolerance && (z_ > 0 || current_.tau == least_tau_ || unresolvable());
     if (converged) return stop(Termination::converged);
     if (std::isnan(solution_.optimality)) return stop(Termination::stalled);
     return solution_.iterations >= effort_.max_iterations && stop(Termination::iteration_limit);
@@ -170,7 +188,11 @@ class HuberSolver {
   }
 
   void accept_trial(bool shortened) {
-    if (searching_) adapt_to_step(shortened);
+    if (searching_) {
+      adapt_to_step(shortened);
+      const bool far_out = reach_ > 1e9 * current_.tau && solution_.optimality > 1e-3 && damping_ > 0;
+      stranded_steps_ += far_out && search_.reached_no_kink() ? 1 : 0;
+    }
     if (!(wants_hessian_ && adopt_hessian())) learn_from_step();
     std::swap(current_, trial_);
     measure();
@@ -196,6 +218,7 @@ class HuberSolver {
         curvature_.replace(std::move(trial_.totals.hessian), trial_.totals.inside_weight, precision_, *team_);
     if (exact_step_) return true;
     // Too few rows are inside, or none of a rare dummy's. The rows outside then supply the curvature.
+    
     if (precision_ == Precision::full && !effort_.irls) raise_damping(100);
     precision_ = Precision::full;
     return false;
@@ -228,6 +251,16 @@ class HuberSolver {
     wants_hessian_ = true;
   }
 
+  /// A row that must be fitted exactly can lie so far out that even its IRLS weight vanishes. Coming down from
+  /// a threshold that holds every row keeps it inside.
+  void restart_from_least_squares() {
+    restarted_ = true;
+    recompute_hessian();
+    trial_.coefs.setZero();
+    trial_.tau = std::max(2 * reach_, current_.tau);
+    if (!effort_.irls) damping_ = 0;
+  }
+
   void propose_step() {
     const Totals& totals = current_.totals;
     step_ = curvature_.solve(current_.gradient, totals.inside_weight);
@@ -247,6 +280,7 @@ class HuberSolver {
     next_tau_ = reaches_least ? least_tau_ : ratio * current_.tau;
     // A new stage has a new objective, so there is nothing to compare its first point with.
     searching_ = z_ > 0 || ratio == 1;
+    staging_ = !searching_;
     tau_step_ = z_ > 0 ? next_tau_ - current_.tau : 0;
     search_ = LineSearch(objective(current_), slope(current_));
     ++solution_.iterations;
@@ -276,7 +310,7 @@ class HuberSolver {
 
   void shorten_step() {
     if (search_.failed()) {
-      if (exact_step_ && damping_ == 1) {
+      if (++failed_searches_ > 2) {
         stop(Termination::stalled);
       } else {
         damping_ = 1;
@@ -305,7 +339,8 @@ class HuberSolver {
   /// The most that one step may multiply or divide a censored tau by.
   double stretch_ = least_stretch;
   LineSearch search_;
-  Index steps_since_hessian_ = 0, shortened_steps_ = 0;
+  Index steps_since_hessian_ = 0, shortened_steps_ = 0, failed_searches_ = 0, stranded_steps_ = 0;
+  bool staging_ = false, restarted_ = false;
   bool searching_ = false, stretched_ = false, exact_step_ = false, wants_hessian_ = false, done_ = false;
   Solution solution_;
 };

@@ -17,11 +17,14 @@ class LineSearch {
   /// The fraction of the step to try next.
   double length() const { return length_; }
   bool shortened() const { return trials_ > 0; }
+  /// The whole step was taken and the slope hardly changed.
+  bool reached_no_kink() const { return trials_ == 0 && last_slope_ < 0.9 * first_slope_; }
   /// No length was found at which the function falls.
   bool failed() const { return trials_ >= most_trials && low_.length == 0; }
 
   /// Takes the function at `length()`. Returns true to keep that point, or moves `length()`.
   bool accepts(double value, double slope) {
+    last_slope_ = slope;
     const double steepness = -first_slope_, rounding = 1e-12 * std::abs(first_value_);
     if (slope <= 0) {
       if (trials_ == 0 || trials_ >= most_trials || -slope <= 0.3 * steepness) return true;
@@ -51,7 +54,7 @@ class LineSearch {
     return low_.length + std::clamp(secant, 0.1, 0.9) * (high_.length - low_.length);
   }
 
-  double first_value_ = 0, first_slope_ = 0, length_ = 1;
+  double first_value_ = 0, first_slope_ = 0, last_slope_ = 0, length_ = 1;
   End low_{0, 0}, high_{1, 0};
   int trials_ = 0;
 };
