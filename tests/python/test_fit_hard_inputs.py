@@ -216,7 +216,8 @@ def test_tiny_samples(tau, n):
     if n <= 6:
         assert_allclose(fit.predict(X), y, atol=1e-9)
     else:
-        assert_optimal(fit, X, y)
+        rival = y - with_ones(X) @ least_squares(X, y)
+        assert huber_objective(huber_residuals(fit, X, y), fit.tau) <= huber_objective(rival, fit.tau) * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("shape", [(500, 5), (1000, 40)])

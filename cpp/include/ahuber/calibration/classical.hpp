@@ -48,12 +48,14 @@ inline Solution solve_classical(Regression& problem, Effort effort) {
   const Response& response = problem.response;
   if (freedom(problem) <= 0) return solve_from_constant(problem, {}, effort);
   // When most rows fit exactly the median is zero, and tau is held where it is still far above rounding.
-  const double least_tau = 100 * response.least_tau(), most_tau = 4 * medians * response.reach;
+  double least_tau = 1000 * response.least_tau();
+  const double most_tau = 4 * medians * response.reach;
   // This z gives nearly the classical tau under normal noise, and needs no medians.
   Effort rough = effort;
   rough.tolerance = 1e-3;
   Solution fit = solve_from_constant(problem, Threshold::censored(0.39 * freedom(problem)), rough);
 
+  const Index most_iterations = effort.max_iterations;
   RootSearch search;
   double spread = 0.5;
   for (int update = 0; update < most_updates; ++update) {
@@ -64,8 +66,12 @@ inline Solution solve_classical(Regression& problem, Effort effort) {
     if (update > 0 && (settled || fit.termination != Termination::converged)) return fit;
     const double next =
         update == 0 || settled ? wanted : response.scale * std::exp(search.next(position, gap));
-    const Index spent = fit.iterations;
-    fit = solve(problem, Threshold::fixed(std::clamp(next, least_tau, most_tau)), effort, fit.coefs, fit.tau);
+    const Index spent = fit.iterations - 1;
+    effort.max_iterations = most_iterations - spent;
+    const double asked = std::clamp(next, least_tau, most_tau);
+    fit = solve(problem, Threshold::fixed(asked), effort, fit.coefs, fit.tau);
+    // The solver stops above a threshold that is lost in rounding.
+    if (fit.tau > asked) least_tau = fit.tau;
     fit.iterations += spent;
     spread = std::min(std::abs(gap) + 1e-6, 0.5);
   }

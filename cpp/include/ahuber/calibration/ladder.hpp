@@ -46,6 +46,10 @@ inline LadderFit solve_ladder(Regression& problem, Effort effort) {
   chosen.tighten(effort.tolerance);
   solve_together(problem.rows, &chosen, 1);
   ladder.rungs[ladder.chosen] = chosen.solution();
+  for (const Solution& rung : ladder.rungs) {
+    // A choice among unfinished fits is itself unfinished.
+    if (rung.termination == Termination::iteration_limit) ladder.rungs[ladder.chosen].termination = rung.termination;
+  }
   return ladder;
 }
 

@@ -31,7 +31,8 @@ struct Solution {
   Vector coefs;
   double tau = 0;
   Termination termination = Termination::iteration_limit;
-  Index iterations = 0;
+  /// Points visited, the start included.
+  Index iterations = 1;
   /// The cosine between psi(r) and the span of X, or the relative error of the censored equation if that is
   /// more. Where the residuals are so small that rounding exceeds the tolerance, it is scaled to that level.
   double optimality = infinity;
@@ -51,6 +52,7 @@ class HuberSolver {
       : geometry_(problem.geometry.get()),
         team_(&problem.rows.team()),
         n_(problem.response.n),
+        scale_(problem.response.scale),
         reach_(problem.response.reach),
         z_(threshold.z),
         least_tau_(std::max(threshold.tau, problem.response.least_tau())),
@@ -59,7 +61,7 @@ class HuberSolver {
         hessian_cost_(hessian_cost(problem)),
         damping_(effort.irls ? 1 : 0),
         precision_(effort.irls ? Precision::full : geometry_->precision) {
-    const bool staged = z_ > 0 || (!effort.irls && start_tau > 2 * least_tau_);
+    const bool staged = z_ > 0 || (!effort.irls && effort.max_iterations > 1 && start_tau > 2 * least_tau_);
     trial_.coefs = std::move(start);
     trial_.tau = staged ? std::max(start_tau, least_tau_) : least_tau_;
     wants_hessian_ = always_exact();
@@ -153,13 +155,15 @@ class HuberSolver {
         std::sqrt(geometry_->gram.whiten(point.gradient).squaredNorm() / (totals.squares + 1e-300));
     const double rounding = 2 * epsilon * terms / unit(point.tau);
     // Only rows inside tau pass rounding on, but when they are few they may be the longest.
-    const double exposed = std::min(n_, 100 * totals.inside_weight);
+    // Rounding as large as tau excuses anything, so it counts only once the residuals are no larger than it.
+    const bool excused = rounding < 1e-3 || totals.loss < 10 * n_ * rounding * unit(point.tau);
+    const double exposed = excused ? std::min(n_, 100 * totals.inside_weight) : 0;
     const double attainable =
         rounding * std::sqrt(exposed / (totals.squares + 1e-300)) + 16 * epsilon;
     error *= std::min(1.0, effort_.tolerance / attainable);
     if (z_ == 0) return error;
     const double excess = 0.5 * (totals.squares - z_) / z_;
-    const double attainable_excess = rounding * std::sqrt(n_ / z_) + 16 * epsilon;
+    const double attainable_excess = (excused ? rounding * std::sqrt(n_ / z_) : 0) + 16 * epsilon;
     return std::max(error, (point.tau > least_tau_ ? std::abs(excess) : excess) *
                                std::min(1.0, effort_.tolerance / attainable_excess));
   }
@@ -169,13 +173,24 @@ class HuberSolver {
     solution_.inside_weight = current_.totals.inside_weight;
   }
 
-  /// After a restart, the coefficients can be so large that no smaller threshold is above their rounding.
-  bool unresolvable() const { return restarted_ && current_.tau < 1e4 * epsilon * magnitude(current_); }
+  /// No smaller threshold would stand above the rounding of the fitted values.
+  bool unresolvable() const {
+    const double terms = restarted_ ? magnitude(current_) : std::min(magnitude(current_), 100 * scale_);
+    return current_.tau < 1e5 * epsilon * terms;
+  }
+
+  /// A dummy that absorbs a huge y brings rounding that hides the other coefficients' errors from the optimality
+  /// measure and the line search. Whole Newton steps still remove them.
+  bool needs_blind_step() const {
+    const double terms = magnitude(current_);
+    return blind_steps_ < 12 && terms > 1e6 * scale_ && epsilon * terms > effort_.tolerance * current_.tau &&
+           solution_.iterations < effort_.max_iterations;
+  }
 
   bool finish() {
     const bool converged =
         solution_.optimality <= effort_.tolerance && (z_ > 0 || current_.tau == least_tau_ || unresolvable());
-    if (converged) return stop(Termination::converged);
+    if (converged) return !needs_blind_step() && stop(Termination::converged);
     if (std::isnan(solution_.optimality)) return stop(Termination::stalled);
     return solution_.iterations >= effort_.max_iterations && stop(Termination::iteration_limit);
   }
@@ -276,11 +291,20 @@ class HuberSolver {
       step_ += (ratio - 1) * drift;
     }
     step_ *= unit(current_.tau);
+    if (!(step_.cwiseAbs().maxCoeff() < 1e303) && damping_ < 1) {
+      damping_ = 1;
+      ++solution_.iterations;
+      return recompute_hessian();
+    }
     const bool reaches_least = ratio == least_tau_ / current_.tau;
     next_tau_ = reaches_least ? least_tau_ : ratio * current_.tau;
     // A new stage has a new objective, so there is nothing to compare its first point with.
     searching_ = z_ > 0 || ratio == 1;
     staging_ = !searching_;
+    if (solution_.optimality <= effort_.tolerance && needs_blind_step()) {
+      ++blind_steps_;
+      searching_ = staging_ = false;
+    }
     tau_step_ = z_ > 0 ? next_tau_ - current_.tau : 0;
     search_ = LineSearch(objective(current_), slope(current_));
     ++solution_.iterations;
@@ -304,7 +328,7 @@ class HuberSolver {
     const double inside = current_.totals.inside_weight + 1e-300;
     const double ratio = std::max({0.35 * std::sqrt(std::max(fitted_squares, 0.0) / inside),
                                    0.7 * std::sqrt(decrement / inside), std::clamp(3 * damping_, 0.02, 0.4)});
-    if (!(ratio <= 0.5)) return 1;
+    if (!(ratio <= 0.5) || unresolvable()) return 1;
     return ratio * current_.tau < 1.5 * least_tau_ ? 0 : ratio;
   }
 
@@ -325,7 +349,7 @@ class HuberSolver {
 
   const Geometry* geometry_;
   Team* team_;
-  double n_, reach_, z_;
+  double n_, scale_, reach_, z_;
   /// The fixed threshold, or the floor of a censored one.
   double least_tau_;
   Effort effort_;
@@ -339,7 +363,7 @@ class HuberSolver {
   /// The most that one step may multiply or divide a censored tau by.
   double stretch_ = least_stretch;
   LineSearch search_;
-  Index steps_since_hessian_ = 0, shortened_steps_ = 0, failed_searches_ = 0, stranded_steps_ = 0;
+  Index steps_since_hessian_ = 0, shortened_steps_ = 0, failed_searches_ = 0, stranded_steps_ = 0, blind_steps_ = 0;
   bool staging_ = false, restarted_ = false;
   bool searching_ = false, stretched_ = false, exact_step_ = false, wants_hessian_ = false, done_ = false;
   Solution solution_;
