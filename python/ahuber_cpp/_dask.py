@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ._convert import as_floats
 from ._frames import column_names
-from ._inputs import as_matrix, as_vector, is_dask, prepare
+from ._inputs import is_dask, prepare
 from ._native import core
+from ._responses import without_missing
 from ._sparse import is_sparse
 
 # Answers merged by one task. A tree of these keeps every task small, however many partitions there are.
@@ -25,7 +25,7 @@ def _is_frame(collection: Any) -> bool:
 def _row_blocks(collection: Any, name: str) -> Any:
     """Return the collection with whole rows in each block."""
     if not is_dask(collection) or not hasattr(collection, "to_delayed"):
-        raise ValueError(f"X is a Dask collection, so {name} must be a Dask array or series too")
+        raise ValueError(f"{name} must be a Dask array, frame or series, partitioned as X is")
     if collection.ndim not in (1, 2):
         raise ValueError(f"{name} must have 1 or 2 dimensions, but it has {collection.ndim}")
     if _is_frame(collection) or collection.ndim == 1:
@@ -41,10 +41,15 @@ def _row_counts(collection: Any) -> tuple[int, ...] | None:
 
 def _aligned(vector: Any, name: str, X: Any) -> Any:
     """Return a column that is split into partitions as X is."""
+    import dask.array
+
+    wanted = _row_counts(X)
+    if wanted is not None and not is_dask(vector):
+        vector = dask.array.from_array(np.asanyarray(vector), chunks=-1, name=False)
     vector = _row_blocks(vector, name)
     if vector.ndim == 2 and vector.shape[1] != 1:
         raise ValueError(f"{name} must be one column on Dask: fit each response separately")
-    counts, wanted = _row_counts(vector), _row_counts(X)
+    counts = _row_counts(vector)
     if counts is not None and wanted is not None:
         if sum(counts) != sum(wanted):
             raise ValueError(f"{name} has {sum(counts)} rows, but X has {sum(wanted)}")
@@ -55,7 +60,9 @@ def _aligned(vector: Any, name: str, X: Any) -> Any:
 
 
 def _parts(collection: Any) -> list[Any]:
-    return list(np.ravel(collection.to_delayed()) if not _is_frame(collection) else collection.to_delayed())
+    # Unoptimised, since the optimiser may merge a frame's partitions differently for X and for y.
+    parts = collection.to_delayed(optimize_graph=False)
+    return list(parts if _is_frame(collection) else parts.ravel())
 
 
 def _labels(groups: Any) -> np.ndarray:
@@ -71,7 +78,9 @@ def _distinct_labels(number: int, groups: Any) -> np.ndarray:
     return np.asarray(labels)
 
 
-def _answer(request: bytes, number: int, drop_missing: bool, X: Any, y: Any, weights: Any, codes: Any) -> bytes:
+def _answer(
+    request: bytes, number: int, drop_missing: bool, X: Any, y: Any, weights: Any, codes: Any
+) -> bytes:
     """Run one pass on one partition."""
     try:
         if is_sparse(X):
@@ -80,7 +89,7 @@ def _answer(request: bytes, number: int, drop_missing: bool, X: Any, y: Any, wei
             X, y, weights = np.empty((0, X.shape[1] if X.ndim == 2 else 1)), np.empty(0), None
         else:
             data = prepare(X, y, weights)
-            X, y, weights = (data.without_missing() if drop_missing else data)[:3]
+            X, y, weights = (without_missing(data) if drop_missing else data)[:3]
         return bytes(core.answer(request, X, y, weights, codes))
     except ValueError as error:
         raise ValueError(f"In partition {number}: {error}") from None
@@ -98,7 +107,6 @@ class Partitions:
         self.columns = int(X.shape[1]) if X.ndim == 2 else 1
         self.feature_names = column_names(X._meta) if _is_frame(X) else None
         self.response_names = None
-        self.bytes_received = 0
         self._drop_missing = drop_missing
         absent = [None] * X.npartitions
         self._parts = [
@@ -118,7 +126,10 @@ class Partitions:
         labels = pd.Index(np.concatenate(found)).unique()
         shared = dask.delayed(labels)
         grouped = copy.copy(self)
-        grouped._parts = [*self._parts[:3], [shared.get_indexer(dask.delayed(_labels)(part)) for part in parts]]
+        grouped._parts = [
+            *self._parts[:3],
+            [shared.get_indexer(dask.delayed(_labels)(part)) for part in parts],
+        ]
         return grouped, len(labels)
 
     def send(self, request: bytes) -> bytes:
@@ -142,7 +153,8 @@ def predict_lazily(model: Any, X: Any) -> Any:
     import dask.array
 
     X = _row_blocks(X, "X")
-    # The pickled state alone, so that a threaded scheduler and a cluster are given the same model.
+    # Wrong columns are refused now, not when the result is computed.
+    model._matrix(X._meta if _is_frame(X) else np.empty((0, *X.shape[1:])))
     shared = dask.delayed(model, name=f"huber-model-{uuid.uuid4().hex}", traverse=False)
     counts = _row_counts(X) or (np.nan,) * X.npartitions
     return dask.array.concatenate(

@@ -11,6 +11,7 @@ from ._errors import MeanShiftWarning
 from ._inputs import Data, is_dask, prepare
 from ._native import core
 from ._options import Options, choose, make_options, warn_unconverged
+from ._responses import single_responses, without_missing
 from ._result import Fit, MultiFit, Training
 from ._selection import THRESHOLD_RULES, select
 
@@ -96,6 +97,8 @@ def fit(
     else:
         data = prepare(X, y, weights, allow_2d_y=True)
         columns = data.X.shape[1]
+        if drop and np.isnan(data.y).all(axis=0).any():
+            raise ValueError("y has a response with no values")
     rule = tau if isinstance(tau, str) else "fixed"
     choose_bounds = isinstance(truncate, str) and truncate == "auto"
     tau, truncate = np.inf if rule in THRESHOLD_RULES else tau, None if choose_bounds else truncate
@@ -106,7 +109,7 @@ def fit(
     elif not isinstance(data, Data):
         fits = [Fit(core.fit_partitions(data.send, columns, options), rule, Training(data, options))]
     elif data.y.ndim == 1:
-        fits = [fit_data(_without_missing(data) if drop else data, options, rule)]
+        fits = [fit_data(without_missing(data) if drop else data, options, rule)]
     else:
         fits = _fit_responses(data, options, rule, bool(drop))
     _warn(fits)
@@ -123,53 +126,21 @@ def _fit_by_comparison(data: Any, options: Options, rule: str, choose_bounds: bo
     if not isinstance(data, Data):
         name = 'truncate="auto"' if choose_bounds else f'tau="{rule}"'
         raise ValueError(f"{name} compares many fits and needs data in memory; on Dask, pass a number")
-    singles = [data] if data.y.ndim == 1 else _single_responses(data, drop)
-    singles = [_without_missing(single) if drop else single for single in singles]
+    singles = [data] if data.y.ndim == 1 else single_responses(data, drop)
+    singles = [without_missing(single) if drop else single for single in singles]
     return [fit_data(one, select(fit_data, one, options, rule, choose_bounds), rule) for one in singles]
-
-
-def _without_missing(data: Data) -> Data:
-    """Give no weight to the rows where y is NaN, so that X need not be copied."""
-    absent = np.isnan(data.y)
-    if not absent.any():
-        return data
-    if absent.all():
-        raise ValueError("y has a response with no values")
-    weights = ~absent * (1.0 if data.weights is None else data.weights)
-    return data._replace(y=np.where(absent, 0.0, data.y), weights=weights)
-
-
-def _single_responses(data: Data, drop: bool) -> list[Data]:
-    """Split the columns of y, refusing values that cannot be fitted."""
-    names = data.response_names
-    flawed = np.isinf(data.y) if drop else ~np.isfinite(data.y)
-    if flawed.any():
-        row, column = np.argwhere(flawed)[0]
-        kind, hint = (
-            ("NaN", '; pass missing="drop" to skip such rows')
-            if np.isnan(data.y[row, column])
-            else ("inf", "")
-        )
-        raise ValueError(
-            f"y has {kind} at row {row}, column {repr(names[column]) if names else column}{hint}"
-        )
-
-    return [
-        Data(data.X, data.y[:, k], data.weights, data.feature_names, names and [names[k]], data.index)
-        for k in range(data.y.shape[1])
-    ]
 
 
 def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[Fit]:
     """Fit the columns of y, in one call for all those that have the same rows."""
-    singles = _single_responses(data, drop)
+    singles = single_responses(data, drop)
     count = len(singles)
     batches: dict[bytes, list[int]] = {b"": list(range(count))}
     if drop:
         batches.clear()
         for k, single in enumerate(singles):
             batches.setdefault(np.packbits(np.isnan(single.y)).tobytes(), []).append(k)
-        singles = [_without_missing(single) for single in singles]
+        singles = [without_missing(single) for single in singles]
 
     fits: dict[int, Fit] = {}
     for batch in batches.values():

@@ -120,7 +120,7 @@ class LinearModel(Stored):
         ndarray of shape (n,), or (n, k) for k responses or k points of a path
         """
         if is_dask(X):
-            from ._dask import predict_lazily  # type: ignore[import-not-found,import-untyped,unused-ignore]
+            from ._dask import predict_lazily
 
             return predict_lazily(self, X)
         lower, upper = self.bounds or (None, None)

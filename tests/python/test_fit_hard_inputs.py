@@ -81,7 +81,9 @@ def test_longley():
 @both_sizes
 def test_signal_far_above_the_noise(tau, shape):
     X, y = sample(*shape)
-    assert_allclose(ah.fit(X, y + 1e6 * X.sum(axis=1), tau=tau).coef - 1e6, ah.fit(X, y, tau=tau).coef, atol=1e-6)
+    assert_allclose(
+        ah.fit(X, y + 1e6 * X.sum(axis=1), tau=tau).coef - 1e6, ah.fit(X, y, tau=tau).coef, atol=1e-6
+    )
 
 
 @every_rule
@@ -92,7 +94,9 @@ def test_dependent_columns_change_no_prediction(tau, shape, layout):
     n, d = shape
     levels = np.eye(3)[np.arange(n) % 3]
     full = np.column_stack([X, levels[:, :2]])
-    padded = np.column_stack([full, levels[:, 2], X[:, 0], np.zeros(n), np.full(n, 0.1), X[:, 1] - 3 * X[:, 2]])
+    padded = np.column_stack(
+        [full, levels[:, 2], X[:, 0], np.zeros(n), np.full(n, 0.1), X[:, 1] - 3 * X[:, 2]]
+    )
     fit = ah.fit(layout(padded), y, tau=tau)
     assert_allclose(fit.predict(padded), ah.fit(full, y, tau=tau).predict(full), atol=1e-6)
     assert (fit.rank, fit.aliased) == (d + 3, list(range(d + 2, d + 7)))
@@ -217,7 +221,9 @@ def test_tiny_samples(tau, n):
         assert_allclose(fit.predict(X), y, atol=1e-9)
     else:
         rival = y - with_ones(X) @ least_squares(X, y)
-        assert huber_objective(huber_residuals(fit, X, y), fit.tau) <= huber_objective(rival, fit.tau) * (1 + 1e-9)
+        assert huber_objective(huber_residuals(fit, X, y), fit.tau) <= huber_objective(rival, fit.tau) * (
+            1 + 1e-9
+        )
 
 
 @pytest.mark.parametrize("shape", [(500, 5), (1000, 40)])

@@ -48,7 +48,7 @@ inline Solution solve_classical(Regression& problem, Effort effort) {
   const Response& response = problem.response;
   if (freedom(problem) <= 0) return solve_from_constant(problem, {}, effort);
   // When most rows fit exactly the median is zero, and tau is held where it is still far above rounding.
-  double least_tau = 1000 * response.least_tau();
+  double least_tau = 100 * response.least_tau();
   const double most_tau = 4 * medians * response.reach;
   // This z gives nearly the classical tau under normal noise, and needs no medians.
   Effort rough = effort;

@@ -48,7 +48,8 @@ inline LadderFit solve_ladder(Regression& problem, Effort effort) {
   ladder.rungs[ladder.chosen] = chosen.solution();
   for (const Solution& rung : ladder.rungs) {
     // A choice among unfinished fits is itself unfinished.
-    if (rung.termination == Termination::iteration_limit) ladder.rungs[ladder.chosen].termination = rung.termination;
+    if (rung.termination == Termination::iteration_limit)
+      ladder.rungs[ladder.chosen].termination = rung.termination;
   }
   return ladder;
 }

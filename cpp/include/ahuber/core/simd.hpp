@@ -68,7 +68,7 @@ EIGEN_ALWAYS_INLINE Doubles load_doubles(const float* from) {
 template <class Scalar>
 EIGEN_ALWAYS_INLINE void transpose(Pack<Scalar>* square) {
   constexpr int width = Pack<Scalar>::width;
-  #ifdef __GNUC__
+#ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wignored-attributes"
 #endif

@@ -35,7 +35,7 @@ struct Response {
 
   bool mostly_tied() const { return tied_weight >= 0.5 * n * (1 - rank_slack); }
   /// Residuals below this are rounding, so no threshold goes under it.
-  double least_tau() const { return std::max(1e-13 * scale, 1e-300); }
+  double least_tau() const { return std::max(1e-12 * scale, 1e-300); }
 };
 
 /// A regression problem, checked and ready for any number of solvers.

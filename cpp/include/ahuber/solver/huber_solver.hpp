@@ -87,7 +87,8 @@ class HuberSolver {
     trial_.totals = std::move(totals);
     trial_.gradient = gradient;
     if (wants_signs()) trial_.signs = signs;
-    if (searching_ && !search_.accepts(objective(trial_), slope(trial_)) && !within_tolerance()) return shorten_step();
+    if (searching_ && !search_.accepts(objective(trial_), slope(trial_)) && !within_tolerance())
+      return shorten_step();
     if (std::exchange(staging_, false) && stage_overshot()) {
       trial_.coefs = current_.coefs;
       return;
@@ -137,13 +138,16 @@ class HuberSolver {
     return 0.5 * (z_ - point.totals.squares) * tau_step_ - point.gradient.dot(step_);
   }
 
-  /// Near the optimum, slopes are rounding. A wild step must not pass on the rounding of its own large coefficients.
+  /// Near the optimum, slopes are rounding. A wild step must not pass on the rounding of its own large
+  /// coefficients.
   bool within_tolerance() const {
     return optimality(trial_, std::min(magnitude(trial_), magnitude(current_))) <= effort_.tolerance;
   }
 
   /// At every tau, the loss is within n tau / 2 of the sum of |r|.
-  bool stage_overshot() const { return !(trial_.totals.loss <= current_.totals.loss * (1 + 1e-12) + n_ * current_.tau); }
+  bool stage_overshot() const {
+    return !(trial_.totals.loss <= current_.totals.loss * (1 + 1e-12) + n_ * current_.tau);
+  }
 
   /// The size of the terms that make up a fitted value.
   double magnitude(const Point& point) const { return geometry_->magnitudes.dot(point.coefs.cwiseAbs()); }
@@ -156,10 +160,10 @@ class HuberSolver {
     const double rounding = 2 * epsilon * terms / unit(point.tau);
     // Only rows inside tau pass rounding on, but when they are few they may be the longest.
     // Rounding as large as tau excuses anything, so it counts only once the residuals are no larger than it.
-    const bool excused = rounding < 1e-3 || totals.loss < 10 * n_ * rounding * unit(point.tau);
+    const bool excused =
+        rounding < 1e-3 || terms < 1e6 * scale_ || totals.loss < 10 * n_ * rounding * unit(point.tau);
     const double exposed = excused ? std::min(n_, 100 * totals.inside_weight) : 0;
-    const double attainable =
-        rounding * std::sqrt(exposed / (totals.squares + 1e-300)) + 16 * epsilon;
+    const double attainable = rounding * std::sqrt(exposed / (totals.squares + 1e-300)) + 16 * epsilon;
     error *= std::min(1.0, effort_.tolerance / attainable);
     if (z_ == 0) return error;
     const double excess = 0.5 * (totals.squares - z_) / z_;
@@ -179,8 +183,8 @@ class HuberSolver {
     return current_.tau < 1e5 * epsilon * terms;
   }
 
-  /// A dummy that absorbs a huge y brings rounding that hides the other coefficients' errors from the optimality
-  /// measure and the line search. Whole Newton steps still remove them.
+  /// A dummy that absorbs a huge y brings rounding that hides the other coefficients' errors from the
+  /// optimality measure and the line search. Whole Newton steps still remove them.
   bool needs_blind_step() const {
     const double terms = magnitude(current_);
     return blind_steps_ < 12 && terms > 1e6 * scale_ && epsilon * terms > effort_.tolerance * current_.tau &&
@@ -233,7 +237,7 @@ class HuberSolver {
         curvature_.replace(std::move(trial_.totals.hessian), trial_.totals.inside_weight, precision_, *team_);
     if (exact_step_) return true;
     // Too few rows are inside, or none of a rare dummy's. The rows outside then supply the curvature.
-    
+
     if (precision_ == Precision::full && !effort_.irls) raise_damping(100);
     precision_ = Precision::full;
     return false;
@@ -266,8 +270,8 @@ class HuberSolver {
     wants_hessian_ = true;
   }
 
-  /// A row that must be fitted exactly can lie so far out that even its IRLS weight vanishes. Coming down from
-  /// a threshold that holds every row keeps it inside.
+  /// A row that must be fitted exactly can lie so far out that even its IRLS weight vanishes. Coming down
+  /// from a threshold that holds every row keeps it inside.
   void restart_from_least_squares() {
     restarted_ = true;
     recompute_hessian();
@@ -363,7 +367,8 @@ class HuberSolver {
   /// The most that one step may multiply or divide a censored tau by.
   double stretch_ = least_stretch;
   LineSearch search_;
-  Index steps_since_hessian_ = 0, shortened_steps_ = 0, failed_searches_ = 0, stranded_steps_ = 0, blind_steps_ = 0;
+  Index steps_since_hessian_ = 0, shortened_steps_ = 0, failed_searches_ = 0, stranded_steps_ = 0,
+        blind_steps_ = 0;
   bool staging_ = false, restarted_ = false;
   bool searching_ = false, stretched_ = false, exact_step_ = false, wants_hessian_ = false, done_ = false;
   Solution solution_;

@@ -1,0 +1,167 @@
+"""Fits on Dask collections equal fits in memory."""
+
+import os
+import pickle
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from oracles import RULES, assert_same_fit, sample
+
+import ahuber_cpp as ah
+
+RAGGED = (700, 0, 1, 1299, 0, 1000)
+
+
+@pytest.fixture(scope="module")
+def data():
+    X, y = sample(3000, 12, df=2)
+    order = np.argsort(y)
+    return X[order], y[order]
+
+
+def chunked(values, rows=RAGGED):
+    return da.from_array(values, chunks=(rows, 5)[: values.ndim])
+
+
+def as_frame(X, y, **columns):
+    return pd.DataFrame(X).add_prefix("x").assign(y=y, **columns)
+
+
+@pytest.mark.parametrize("tau", [*RULES, np.inf])
+def test_ragged_empty_and_sorted_partitions(data, tau):
+    X, y = data
+    fit, expected = ah.fit(chunked(X), chunked(y, 1000), tau=tau), ah.fit(X, y, tau=tau)
+    assert_same_fit(fit, expected)
+    assert_allclose(fit.conf_int(), expected.conf_int(), atol=1e-6)
+
+
+@pytest.mark.parametrize("weight_type", ["sampling", "frequency"])
+@pytest.mark.parametrize("truncate", [2, (-1, 2)])
+def test_weights_truncation_and_clusters(data, weight_type, truncate):
+    X, y = data
+    rng = np.random.default_rng(0)
+    weights = rng.integers(0, 4, len(y)) * (np.arange(len(y)) > 700)
+    groups = rng.choice([f"site {k}" for k in range(40)], len(y))
+    options = {"weight_type": weight_type, "truncate": truncate}
+    fit = ah.fit(chunked(X), y, weights=chunked(weights), **options)
+    expected = ah.fit(X, y, weights=weights, **options)
+    assert_same_fit(fit, expected)
+    assert_allclose(fit.bounds, expected.bounds, rtol=1e-12)
+    assert_allclose(fit.inference("HC1").bse, expected.inference("HC1").bse, rtol=1e-6)
+    clustered = fit.inference("cluster", groups=chunked(groups))
+    assert_allclose(clustered.bse, expected.inference("cluster", groups=groups).bse, rtol=1e-6)
+
+
+def test_frames_with_unknown_sizes_keep_names_and_predict_lazily(data):
+    frame = as_frame(*data).astype({"x1": "float32", "x2": "int64"})
+    frame.loc[::7, "y"] = np.nan
+    lazy = dd.from_pandas(frame, npartitions=20)
+    lazy, frame = lazy[~(lazy.y > -5) | (lazy.x0 > 0)], frame[~(frame.y > -5) | (frame.x0 > 0)]
+    fit = ah.fit(lazy.drop(columns="y"), lazy.y, missing="drop")
+    expected = ah.fit(frame.drop(columns="y"), frame.y, missing="drop")
+    assert_same_fit(fit, expected)
+    assert fit.feature_names == expected.feature_names
+    predictions = pickle.loads(pickle.dumps(fit)).predict(lazy[lazy.columns[::-1].tolist()])
+    assert isinstance(predictions, da.Array)
+    assert_allclose(predictions.compute(), expected.predict(frame), atol=1e-5)
+    with pytest.raises(ValueError, match="lacks columns"):
+        fit.predict(lazy.drop(columns="x3"))
+
+
+def test_arrays_with_unknown_sizes_and_hard_columns(data):
+    X, y = data
+    year = 2000 + 10 * X[:, 0]
+    X = np.column_stack([year, year**2, year**3, X[:, 1:], X[:, 1], np.full(len(y), 0.3)])
+    keep = X[:, 4] > -1
+    lazy_keep = chunked(keep)
+    fit, expected = ah.fit(chunked(X)[lazy_keep], chunked(y)[lazy_keep]), ah.fit(X[keep], y[keep])
+    assert fit.aliased == expected.aliased == [14, 15]
+    assert_allclose(fit.predict(chunked(X)).compute(), expected.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(("tau", "most"), [(3.0, 10), ("auto", 25)])
+def test_few_rounds_and_answers_that_do_not_grow(tau, most, monkeypatch):
+    from ahuber_cpp._dask import Partitions
+
+    send, sizes = Partitions.send, []
+
+    def counted(self, request):
+        answer = send(self, request)
+        sizes.append(len(answer))
+        return answer
+
+    monkeypatch.setattr(Partitions, "send", counted)
+    X, y = sample(200000, 20, df=2)
+    assert ah.fit(chunked(X, 50000), y, tau=tau).n_passes == len(sizes) <= most
+    assert max(sizes) < 40000
+
+
+def test_errors_name_the_partition(data):
+    X, y = (values.copy() for values in data)
+    X[705, 2] = np.nan
+    with pytest.raises(ValueError, match="partition 3: X has NaN at row 4, column 2"):
+        ah.fit(chunked(X), chunked(y))
+    y[2001] = np.inf
+    with pytest.raises(ValueError, match="partition 5: y has inf at row 1"):
+        ah.fit(chunked(data[0]), chunked(y))
+    with pytest.raises(ValueError, match="y has 2999 rows, but X has 3000"):
+        ah.fit(chunked(X), y[1:])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ah.fit_penalized,
+        ah.fit_path,
+        lambda X, y: ah.huber_mean(X),
+        lambda X, y: ah.huber_covariance(X),
+        lambda X, y: ah.fit(X, y, tau="lepski"),
+        lambda X, y: ah.fit(X, y, truncate="auto"),
+        lambda X, y: ah.fit(X, X),
+        lambda X, y: ah.fit(np.zeros(X.shape), y),
+    ],
+)
+def test_what_dask_cannot_do_is_refused_without_computing(data, call):
+    def refuse(*args, **kwargs):
+        raise AssertionError("the data were computed")
+
+    with dask.config.set(scheduler=refuse), pytest.raises(ValueError, match="Dask"):
+        call(chunked(data[0]), chunked(data[1]))
+
+
+def exit_once(part, marker):
+    """Ends the first worker that reads a partition after the marker appears."""
+    try:
+        marker.unlink()
+    except FileNotFoundError:
+        return part
+    os._exit(1)
+
+
+def test_a_cluster_fit_on_parquet_survives_losing_a_worker(data, tmp_path, monkeypatch):
+    from ahuber_cpp._dask import Partitions
+
+    dd.from_pandas(as_frame(*data), npartitions=4).to_parquet(tmp_path / "table")
+    marker, send, rounds = tmp_path / "exit", Partitions.send, []
+
+    def send_and_mark(self, request):
+        rounds.append(request)
+        if len(rounds) == 4:
+            marker.touch()
+        return send(self, request)
+
+    monkeypatch.setattr(Partitions, "send", send_and_mark)
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster):
+        frame = dd.read_parquet(tmp_path / "table")
+        frame = frame.map_partitions(exit_once, marker, meta=frame._meta)
+        fit = ah.fit(frame.drop(columns="y"), frame.y)
+    assert len(rounds) > 4
+    assert not marker.exists()
+    assert_same_fit(fit, ah.fit(*data))
