@@ -18,6 +18,8 @@ namespace detail {
 struct Lean {
   /// The noise's skew times the skew of the weights that the estimate puts on the rows.
   double leverage = 0;
+  /// The same if those weights were all equal. It stands in where the estimate rests on rows of low leverage.
+  double level = 0;
   /// The t statistic of the estimate's pull on |residual|, signed by the noise's skew.
   double spread = 0;
   /// The share of the error that the few largest residuals make. They have already pulled the estimate their
@@ -26,12 +28,14 @@ struct Lean {
   double skewness = 0;
 
   /// The factor on the standard error below (side -1) or above (side 1). The constants were chosen by
-  /// simulation, for the best coverage at an average width under that of least squares.
+  /// simulation, for the best coverage at a mean width under that of least squares.
   double stretch(double side) const {
-    const double extra = 13 * std::max(side * leverage, 0.0) +
-                         1.5 * skewness * std::clamp(side * spread / 2, 0.0, 1.0) -
-                         2.4 * std::max(side * outlier, 0.0);
-    return 1 + std::clamp(extra, -0.25, 3.0);
+    const auto towards = [side](double value) { return std::max(side * value, 0.0); };
+    const double unseen_tail = 55 * square(towards(leverage)) + 10 * towards(level) +
+                               1.1 * skewness * std::min(towards(spread), 2.0);
+    // The floor makes up for the row that was clipped. Going under one error fails when the skew's sign
+    // varies.
+    return 1 + std::max(std::min(unseen_tail - 2 * towards(outlier) - 0.25, 3.0), 0.12 * towards(outlier));
   }
 };
 

@@ -127,11 +127,12 @@ struct MeatPass {
   /// Where |psi| is capped when it measures a row's spread.
   double spread_cap = 0;
 
+  static constexpr Index leans = 4;
   enum Sum : std::uint8_t { pinned, spread, spread_squared, sums };
 
   struct Summary {
     Matrix meat;
-    /// Sums of w x times the excess leverage, the spread, and u^2 psi.
+    /// Sums of w x times the excess leverage, the weight, the spread, and u^2 psi.
     Matrix leans;
     Vector totals;
 
@@ -148,16 +149,16 @@ struct MeatPass {
 
   Summary start(Index columns) const {
     const Index side = with_meat ? columns : 0;
-    return {Matrix::Zero(side, side), Matrix::Zero(columns, 3), Vector::Zero(sums)};
+    return {Matrix::Zero(side, side), Matrix::Zero(columns, leans), Vector::Zero(sums)};
   }
   static PassCost cost(Index columns) { return {columns + 5, columns * columns}; }
 
   void add(Block& block, Summary& summary) const {
     // One less a leverage is rounding below this, and so is the row's residual.
     const Doubles least_freedom = Doubles::all(1e-8), one = Doubles::all(1);
-    double* values = block.scratch(4);
-    double *leverages = values + block.stride, *spreads = leverages + block.stride,
-           *cubes = spreads + block.stride;
+    double* values = block.scratch(1 + leans);
+    double *leverages = values + block.stride, *levels = leverages + block.stride;
+    double *spreads = levels + block.stride, *cubes = spreads + block.stride;
     block.residuals(anchor.coefs, values);
     if (whitener.full.size() > 0) {
       block.leverages(whitener, leverages);
@@ -186,6 +187,7 @@ struct MeatPass {
       (weight * own * variance).store(values + row);
       (weight * anchor.inside(residual, leverage - own * Doubles::all(common_leverage)))
           .store(leverages + row);
+      (weight * own).store(levels + row);
       (weight * size).store(spreads + row);
       (weight * own * own * score * score * score).store(cubes + row);
     }

@@ -25,7 +25,7 @@ struct WaldTest {
 struct Inference {
   /// The layout of `forms`. Two square blocks follow these columns: a root of the covariance, and a root of
   /// the covariance that noise of constant spread would give.
-  enum Form : std::uint8_t { estimate, centre, leverage_lean, spread_lean, outlier_lean, roots };
+  enum Form : std::uint8_t { estimate, centre, leverage_lean, level_lean, spread_lean, outlier_lean, roots };
 
   /// One row for each parameter. A combination of parameters needs only that combination of the rows.
   Matrix forms;
@@ -191,8 +191,8 @@ struct Inference {
       const double error = std::max(errors[row], std::sqrt(epsilon) * pooled[row]);
       detail::Lean lean;
       if (error > 0) {
-        lean = {form(leverage_lean) / pooled[row], form(spread_lean) / pooled[row],
-                form(outlier_lean) / error, skewness};
+        lean = {form(leverage_lean) / pooled[row], form(level_lean) / pooled[row],
+                form(spread_lean) / pooled[row], form(outlier_lean) / error, skewness};
       }
       out[row] = {form(estimate), form(centre), error, error * lean.stretch(-1), error * lean.stretch(1)};
     }

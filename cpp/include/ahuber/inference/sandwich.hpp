@@ -221,6 +221,7 @@ class Sandwich {
           in_input_units(hessian_.solve(factor * sums.leans.col(form - Inference::leverage_lean)));
     };
     set(Inference::leverage_lean, noise * imbalance * std::abs(imbalance));
+    set(Inference::level_lean, noise * imbalance * std::abs(imbalance) / n_);
     set(Inference::spread_lean,
         std::copysign(noise, skewness) / std::sqrt(std::max(spread_variance, 1e-6 * square(noise))));
     set(Inference::outlier_lean, 1 / second);
