@@ -254,29 +254,39 @@ class Fit(LinearModel):
             raise ValueError("X, y or the weights have changed since the fit: fit again")
         return twin
 
-    @property
-    def residuals(self) -> np.ndarray:
-        """``y - predict(X)`` for the training rows; NaN for rows of no weight, which the fit left out."""
-        data = self._rows("residuals").data
+    def _fitted(self, intercept: float) -> np.ndarray:
+        data = self._rows("diagnostics").data
         if not isinstance(data, Data):
             raise ValueError("a fit on Dask gathers no values for single rows; y - fit.predict(X) is lazy")
-        self._refit("residuals", 0)
+        self._refit("diagnostics", 0)
         lower, upper = self.bounds or (None, None)
-        fitted = core.predict(data.X, self.coef[np.newaxis], np.array([self.intercept]), lower, upper, 0)
-        residuals: np.ndarray = data.y - fitted[:, 0]
-        return residuals if data.weights is None else np.where(data.weights > 0, residuals, np.nan)
+        return np.ravel(core.predict(data.X, self.coef[np.newaxis], np.array([intercept]), lower, upper, 0))
+
+    def _residuals(self, intercept: float) -> np.ndarray:
+        fitted, data = self._fitted(intercept), self._rows("diagnostics").data
+        return np.where(True if data.weights is None else data.weights > 0, data.y - fitted, np.nan)
+
+    @property
+    def fitted(self) -> np.ndarray:
+        """``predict(X)`` for the training rows."""
+        return self._fitted(self.intercept)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """``y - fitted``; NaN for rows of no weight, which the fit left out."""
+        return self._residuals(self.intercept)
 
     @property
     def huber_weights(self) -> np.ndarray:
         """Each row's ``min(1, tau / |r|)``, r being its residual before the mean step; 0 if left out."""
-        sizes = np.abs(self.residuals + (self.intercept - self.huber_intercept))
+        sizes = np.abs(self._residuals(self.huber_intercept))
         inside = (sizes <= self.tau).astype(np.float64)
         return np.asarray(np.divide(self.tau, sizes, out=inside, where=sizes > self.tau))
 
     @property
     def clipped(self) -> np.ndarray:
-        """Whether each row lies outside `tau`."""
-        return np.asarray(np.abs(self.residuals + (self.intercept - self.huber_intercept)) > self.tau)
+        """Whether each row's residual before the mean step lies outside `tau`."""
+        return np.asarray(np.abs(self._residuals(self.huber_intercept)) > self.tau)
 
     @property
     def ladder(self) -> Ladder:
@@ -355,6 +365,11 @@ class MultiFit(LinearModel):
     def summary(self, level: float = 0.95, **options: Any) -> Summary:
         """Return the responses' `Fit.summary` tables as one."""
         return summarize_many(list(self), self._names(), level, options)
+
+    @property
+    def fitted(self) -> np.ndarray:
+        """Each response's `Fit.fitted`, of shape (n, k)."""
+        return np.column_stack([fit.fitted for fit in self])
 
     @property
     def residuals(self) -> np.ndarray:

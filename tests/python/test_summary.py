@@ -46,6 +46,7 @@ def test_diagnostics(data):
     X, y = data
     fit = ah.fit(X, y)
     assert_allclose(fit.residuals, y - fit.intercept - X @ fit.coef, atol=1e-12)
+    assert_array_equal(fit.fitted, fit.predict(X))
     assert_array_equal(fit.clipped, fit.huber_weights < 1)
     roots = np.sqrt(fit.huber_weights)
     reweighted = np.linalg.lstsq(np.c_[roots, X * roots[:, None]], y * roots, rcond=None)[0]
