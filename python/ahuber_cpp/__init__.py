@@ -1,7 +1,9 @@
 """Adaptive Huber regression: estimates of the mean that hold up under heavy tails."""
 
+from . import plot
 from ._errors import ConvergenceWarning, InferenceError, MeanShiftWarning, TooLargeError
 from ._fit import fit
+from ._formula import fit_formula
 from ._inference import Inference
 from ._moments import huber_covariance, huber_mean
 from ._native import simd_level
@@ -23,9 +25,11 @@ __all__ = [
     "PenalizedFit",
     "TooLargeError",
     "fit",
+    "fit_formula",
     "fit_path",
     "fit_penalized",
     "huber_covariance",
     "huber_mean",
+    "plot",
     "simd_level",
 ]

@@ -1,0 +1,107 @@
+"""The estimators follow scikit-learn's conventions and give what the functions give."""
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import ElasticNet
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+
+import ahuber_cpp as ah
+from ahuber_cpp.sklearn import AdaptiveHuberLasso, AdaptiveHuberLassoCV, AdaptiveHuberRegressor
+
+CLASSES = [AdaptiveHuberRegressor, AdaptiveHuberLasso, AdaptiveHuberLassoCV]
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((120, 6))
+Y = 1 + X[:, :3] @ [5, -2, 3] + RNG.standard_t(2, 120)
+GROUPS = np.arange(120) // 10
+WEIGHTS = RNG.integers(1, 4, 120).astype(float)
+
+
+@parametrize_with_checks([cls() for cls in CLASSES])
+def test_conventions(estimator, check, monkeypatch):
+    # Without this, scikit-learn skips its array API check.
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    check(estimator)
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_column_names_are_checked(cls):
+    check_dataframe_column_names_consistency(cls.__name__, cls())
+
+
+@pytest.mark.parametrize(
+    ("cls", "function", "options"),
+    [
+        (AdaptiveHuberRegressor, ah.fit, {"tau": "tuning-free", "truncate": 2}),
+        (AdaptiveHuberLasso, ah.fit_penalized, {"alpha": 0.1, "penalty": "mcp", "truncate": 2}),
+        (AdaptiveHuberLassoCV, ah.fit_penalized, {"cv": 3, "rule": "1se", "random_state": 4}),
+    ],
+)
+def test_estimators_equal_the_functions(cls, function, options):
+    estimator = cls(**options).fit(X, Y, sample_weight=WEIGHTS)
+    expected = function(X, Y, weights=WEIGHTS, weight_type="frequency", **options)
+    assert_array_equal(estimator.coef_, expected.coef)
+    assert_array_equal(estimator.predict(3 * X), expected.predict(3 * X))
+    assert (estimator.intercept_, estimator.tau_) == (expected.intercept, expected.tau)
+
+
+def test_an_infinite_threshold_gives_the_elastic_net():
+    ours = AdaptiveHuberLasso(0.2, l1_ratio=0.6, tau=np.inf, standardize=False).fit(X, Y)
+    assert_allclose(ours.coef_, ElasticNet(0.2, l1_ratio=0.6, tol=1e-12).fit(X, Y).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_weights_that_total_one_count_as_the_rows_they_weigh(cls):
+    assert_allclose(cls().fit(X, Y, np.full(120, 1 / 120)).coef_, cls().fit(X, Y).coef_, atol=1e-4)
+
+
+def test_grid_search_over_a_pipeline_in_several_processes():
+    pipeline = make_pipeline(StandardScaler(), AdaptiveHuberLasso())
+    grid = {"adaptivehuberlasso__alpha": [30, 0.03]}
+    search = GridSearchCV(pipeline, grid, cv=3, n_jobs=2, error_score="raise").fit(X, Y)
+    assert search.best_params_ == {"adaptivehuberlasso__alpha": 0.03}
+
+
+def test_groups_and_weights_are_routed_to_the_inner_folds():
+    with sklearn.config_context(enable_metadata_routing=True):
+        lasso = AdaptiveHuberLassoCV(cv=GroupKFold(3)).set_fit_request(sample_weight=True)
+        outer = cross_validate(
+            make_pipeline(lasso.set_score_request(sample_weight=True)),
+            *(X, Y),
+            cv=GroupKFold(2),
+            params={"groups": GROUPS, "sample_weight": WEIGHTS},
+            return_estimator=True,
+            return_indices=True,
+            error_score="raise",
+        )
+    rows = outer["indices"]["train"][0]
+    splits = list(GroupKFold(3).split(X[rows], groups=GROUPS[rows]))
+    expected = AdaptiveHuberLassoCV(cv=splits).fit(X[rows], Y[rows], WEIGHTS[rows])
+    assert_array_equal(outer["estimator"][0][-1].result_.cv.scores, expected.result_.cv.scores)
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_inputs_that_scikit_learn_would_let_through_are_refused(cls):
+    with pytest.raises(ValueError, match="masked entry at row 2"):
+        cls().fit(np.ma.masked_equal(X, X[2, 1]), Y)
+    with pytest.raises(ValueError, match="different indexes"):
+        cls().fit(pd.DataFrame(X), pd.Series(Y)[::-1])
+    with pytest.raises(ValueError, match="different indexes"):
+        cls().fit(pd.DataFrame(X), Y, pd.Series(WEIGHTS)[::-1])
+    broken = sparse.coo_array(X)
+    broken.row[0] = 2**30
+    with pytest.raises(ValueError, match="out of range"):
+        cls().fit(broken, Y)
+
+
+def test_dask_input_is_never_gathered():
+    with pytest.raises(ValueError, match="Dask"):
+        AdaptiveHuberLassoCV().fit(da.from_array(X), da.from_array(Y))
