@@ -1,7 +1,8 @@
 """Run the Python in the README, the docs, the docstrings and the examples.
 
 A page's blocks share one namespace. `<!-- not run -->` before a block skips it; `<!-- output -->` before the
-text block that follows has that text compared with what was printed.
+text block that follows has that text compared with what was printed. With `--update-docs`, outputs that
+differ are rewritten, and the pictures that the code saves go to docs/images.
 """
 
 import doctest
@@ -9,6 +10,7 @@ import importlib
 import pkgutil
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import matplotlib
@@ -25,6 +27,7 @@ BLOCK = re.compile(
     r"(?:\s*<!-- output -->\s*```text\n(?P<output>.*?)^```$)?",
     re.DOTALL | re.MULTILINE,
 )
+FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 MODULES = [
     module.name
     for module in pkgutil.iter_modules(ahuber_cpp.__path__, "ahuber_cpp.")
@@ -44,16 +47,26 @@ def scratch_directory(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_code_runs_and_prints_what_the_page_shows(page, capsys):
+def test_code_runs_and_prints_what_the_page_shows(page, capsys, request):
+    updating = request.config.getoption("--update-docs")
+    text = page.read_text(encoding="utf-8")
     namespace = {"__name__": "__main__"}
     for block in blocks(page):
         # Blank lines in front make a traceback give the page's own line numbers.
         padding = "\n" * block.string.count("\n", 0, block.start("code"))
         exec(compile(padding + block["code"], str(page), "exec"), namespace)
         printed = capsys.readouterr().out
-        if block["output"] is not None:
-            flags = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
-            assert doctest.OutputChecker().check_output(block["output"], printed, flags), printed
+        if block["output"] is not None and not doctest.OutputChecker().check_output(
+            block["output"], printed, FLAGS
+        ):
+            assert updating, f"{page.name} shows\n{block['output']}\nbut its code prints\n{printed}"
+            text = text.replace(
+                block[0], block.string[block.start() : block.start("output")] + printed + "```"
+            )
+    if updating:
+        page.write_text(text, encoding="utf-8")
+        for picture in Path().glob("*.png"):
+            shutil.copy(picture, ROOT / "docs" / "images")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -68,10 +81,11 @@ def test_docstring_examples():
         doctest.testmod(
             importlib.import_module(name),
             extraglobs={"ah": ahuber_cpp},
-            optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS,
+            optionflags=FLAGS,
         )
         for name in MODULES
     ]
+    assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
 
 
