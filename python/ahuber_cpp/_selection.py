@@ -80,7 +80,7 @@ def _choose_truncation(solve: Solve, data: Data, options: Options) -> float:
     """Return the robust scales of least held-out loss, or inf unless they win by half a standard error."""
     tightest = solve(data, options._replace(truncate_scales=_TRUNCATION_SCALES[-1]))
     # Nothing can be clipped, or the folds would interpolate and so tell nothing.
-    if not np.isfinite(tightest.bounds[0]).any() or 0.8 * tightest.n_samples < tightest.rank + 1:
+    if not np.isfinite(tightest.bounds or ()).any() or 0.8 * tightest.n_samples < tightest.rank + 1:
         return math.inf
     scales = (math.inf, *_TRUNCATION_SCALES)
     candidates = [options._replace(truncate_scales=scale) for scale in scales]

@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,3 +156,12 @@ def test_impossible_covariances_are_refused(X):
         ah.huber_covariance(np.zeros((2, 200_000)))
     with pytest.raises(ValueError, match="overflows"):
         ah.huber_covariance(X * 1e200)
+
+
+def test_ctrl_c_stops_a_long_covariance(X):
+    wide = np.tile(X, 800)
+    timer = threading.Timer(0.1, signal.raise_signal, (signal.SIGINT,))
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        ah.huber_covariance(wide)
+    timer.join()

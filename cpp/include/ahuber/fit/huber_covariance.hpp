@@ -87,8 +87,10 @@ class RowPairs {
     }
     const auto reorder = [&](Index col, int /*worker*/) {
       const Vector column = values_.col(col);
-      for (Index row = 0; row < rows_; ++row)
+      for (Index row = 0; row < rows_; ++row) {
+        if (row % 65536 == 65535) team.poll();
         values_(row, col) = column[order[static_cast<std::size_t>(row)].second];
+      }
     };
     team.run(values_.cols(), reorder, values_.size() > 100'000);
   }
@@ -119,15 +121,16 @@ inline void covariance_into(const MatrixView& x, const Execution& execution, dou
   const Index cols = cols_of(x);
   const auto n = static_cast<double>(rows_of(x)), d = static_cast<double>(cols);
   const double level = pairs.count() * (2 * std::log(d) + std::log(n)) / n;
-  const auto estimate = [&](Index entry, int /*worker*/) {
-    const Index j = entry % cols, k = entry / cols;
-    if (j < k) return;
-    const auto scan = [&](const IntervalSums& sums) { return pairs.add_products(j, k, sums, team); };
-    const double value = 0.5 * censored_mean(scan, pairs.count(), level).mean;
-    require(std::isfinite(value), "X is so large that its covariance overflows; rescale it");
-    out[j * cols + k] = out[k * cols + j] = value;
+  const auto estimate_column = [&](Index k, int /*worker*/) {
+    for (Index j = k; j < cols; ++j) {
+      team.poll();
+      const auto scan = [&](const IntervalSums& sums) { return pairs.add_products(j, k, sums, team); };
+      const double value = 0.5 * censored_mean(scan, pairs.count(), level).mean;
+      require(std::isfinite(value), "X is so large that its covariance overflows; rescale it");
+      out[j * cols + k] = out[k * cols + j] = value;
+    }
   };
-  team.run(cols * cols, estimate, pairs.count() * d * d > 100'000);
+  team.run(cols, estimate_column, pairs.count() * d * d > 100'000);
 }
 
 }  // namespace detail
