@@ -25,8 +25,6 @@ Fit to_fit(const py::handle& object) {
   fit.aliased = object.attr("aliased").cast<std::vector<Index>>();
   fit.working_coefs = vector_view(object.attr("_working_coefs"));
   fit.fingerprint = object.attr("_fingerprint").cast<std::uint64_t>();
-  if (const py::object ladder = object.attr("_ladder"); !ladder.is_none())
-    fit.ladder.taus = vector_view(ladder[py::int_(0)]);
   return fit;
 }
 

@@ -110,6 +110,8 @@ def test_pvalues_invert_intervals_that_hold_the_estimate(seed, n, target, skewed
     for level in (0.1, 0.6, 0.95, 0.999):
         lower, upper = inference.conf_int(level).T
         assert np.all((lower < estimates) & (estimates < upper))
+        quantile = scipy.stats.t.isf((1 - level) / 2, inference.df)
+        assert quantile < 1 or np.all(upper - lower > 1.99999 * quantile * inference.bse)
         assert_array_equal(inference.pvalues < 1 - level, (lower > 0) | (upper < 0))
         for bound in (lower[1], upper[1]):
             assert_allclose(inference.wald_test("x0", bound).pvalue, 1 - level, rtol=1e-6)

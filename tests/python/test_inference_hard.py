@@ -71,6 +71,20 @@ def test_one_huge_value_is_as_if_it_were_a_thousand(data, huge):
     assert_allclose(intervals[1], intervals[0], atol=1e-5)
 
 
+@pytest.mark.parametrize("huge", [1e9, 1e300])
+def test_several_huge_values_count_towards_the_mean(data, huge):
+    X, y = data
+    y[:3] = huge
+    expected = sm.OLS(y / huge, sm.add_constant(X)).fit(cov_type="HC3").bse
+    assert_allclose(ah.fit(X, y).inference().bse / huge, expected, rtol=1e-6)
+
+
+def test_noise_in_one_light_row_gives_the_errors_of_least_squares(data):
+    X, y, weights = data[0], np.eye(500)[0], np.r_[0.01, np.ones(499)]
+    expected = sm.WLS(y, sm.add_constant(X), weights).fit(cov_type="HC3").bse
+    assert_allclose(ah.fit(X, y, weights=weights).inference().bse, expected, rtol=1e-6)
+
+
 def test_many_outliers_leave_classical_intervals_tight(data):
     X, y = data
     y[:50] += 1e9

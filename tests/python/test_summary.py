@@ -133,3 +133,25 @@ def test_one_exact_response_is_named_and_the_others_still_print(data):
 def test_bootstrap_progress_bar(data, capsys):
     ah.fit(*data).inference("bootstrap", n_boot=30, progress=True)
     assert "30/30" in capsys.readouterr().err
+
+
+def test_a_formula_clusters_by_its_groups_even_after_pickling(data):
+    X, y = data
+    frame = pd.DataFrame(
+        {"y": y, "age": X[:, 0], "family": np.arange(2000) // 4, "town": np.arange(2000) % 9}
+    )
+    frame.loc[:2, "age"] = np.nan
+    fit, plain = ah.fit_formula("y ~ age", frame, groups="family"), ah.fit(X[3:, 0], y[3:])
+    assert_allclose(fit.conf_int(cov_type="HC3"), plain.conf_int())
+    with pytest.raises(ah.InferenceError, match="pickl"):
+        pickle.loads(pickle.dumps(fit)).conf_int()
+    assert_allclose(fit.conf_int(), plain.conf_int(groups=frame["family"][3:]))
+    assert_allclose(fit.conf_int(groups="town"), plain.conf_int(groups=frame["town"][3:]))
+    text = str(fit.summary())
+    assert "1,997 (3 incomplete rows dropped)" in text
+    assert "y ~ age" in text
+    assert "cluster, 500 groups" in text
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert str(loaded.summary()) == text
+    assert loaded.inference(groups="town").n_clusters == 9
+    assert_allclose(loaded.inference().predict(frame[3:9]).params, plain.predict(X[3:9, 0]))

@@ -55,13 +55,11 @@ class Sandwich {
         n_(problem.response.n) {}
 
   Inference infer(const Fit& fit) && {
-    solve_anchor(fit);
-    BreadPass::Summary bread = rows_.run(BreadPass{anchor_});
-    totals_ = std::move(bread.totals);
-    codes_ = bread.last_cluster + 1;
-    require_noise();
-    factor_hessian(std::move(bread.hessian));
-
+    if (for_mean_) {
+      anchor_for_mean(fit);
+    } else {
+      set_anchor(solve_from(fit, Threshold::fixed(fit.tau), fit.tau));
+    }
     result_.intercept = rows_.basis().intercept;
     result_.bounds = rows_.basis().bounds;
     result_.tau = anchor_.tau;
@@ -86,22 +84,35 @@ class Sandwich {
   bool is(CovarianceType type) const { return options_.covariance == type; }
   double pooled_variance() const { return totals_[BreadPass::second] / freedom(problem_); }
 
-  void solve_anchor(const Fit& fit) {
-    const Effort effort{1e-10, 1000 + 10 * size_};
-    Solution solution;
-    if (for_mean_ && fit.tau < infinity) {
-      const double z = feasible_z(problem_, mean_z);
-      const double widest =
-          std::min(fit.ladder.taus.size() > 0 ? fit.ladder.taus[0] : fit.tau, problem_.response.reach);
-      solution = solve(problem_, Threshold::censored(z), effort, fit.working_coefs,
-                       widest * std::sqrt(tuning_free_z(problem_) / z));
-    }
+  Solution solve_from(const Fit& fit, Threshold threshold, double start_tau) {
+    return solve(problem_, threshold, {1e-10, 1000 + 10 * size_}, fit.working_coefs, start_tau);
+  }
+
+  void anchor_for_mean(const Fit& fit) {
+    const double z = feasible_z(problem_, mean_z);
+    // The root for y itself is seldom below that for the residuals, and Newton steps fall faster than they
+    // rise.
+    Solution light = solve_from(fit, Threshold::censored(z), censored_root(problem_.response.magnitudes, z));
     // The anchor never clips more than the fit did.
-    if (solution.tau < fit.tau)
-      solution = solve(problem_, Threshold::fixed(fit.tau), effort, fit.working_coefs, fit.tau);
-    converged_ = solution.optimality <= 1e-6;
+    if (light.tau < fit.tau) light = solve_from(fit, Threshold::fixed(fit.tau), fit.tau);
+    try {
+      set_anchor(light);
+    } catch (const NoInference&) {
+      // The few clipped rows held all the noise, or all that is known of a column.
+      set_anchor(solve_from(fit, Threshold::fixed(infinity), infinity));
+    }
+  }
+
+  void set_anchor(const Solution& solution) {
     anchor_ = {solution.coefs, solution.tau, std::min(solution.tau, problem_.response.reach),
                problem_.response.frequency_weights};
+    BreadPass::Summary bread = rows_.run(BreadPass{anchor_});
+    totals_ = std::move(bread.totals);
+    codes_ = bread.last_cluster + 1;
+    require_noise();
+    if (!(solution.optimality <= 1e-6))
+      throw NoInference("the solver does not converge at this tau; use a larger one");
+    factor_hessian(std::move(bread.hessian));
   }
 
   void require_noise() const {
@@ -113,7 +124,6 @@ class Sandwich {
                         (totals_[BreadPass::outside] > 0 ? " on the rows inside tau" : "") +
                         ", so there is no noise from which to estimate standard errors");
     }
-    if (!converged_) throw NoInference("the solver does not converge at this tau; use a larger one");
   }
 
   void factor_hessian(Matrix hessian) {
@@ -122,8 +132,7 @@ class Sandwich {
       hessian_ = problem_.geometry->gram;
       return;
     }
-    const char* const advice =
-        for_mean_ ? "" : ". Use a larger tau, the mean as the target, or the bootstrap";
+    const char* const advice = ". Use a larger tau, the mean as the target, or the bootstrap";
     // The fit can put as many rows inside as it has parameters, so only the others tell of the noise's
     // density.
     const double inside = totals_[BreadPass::inside];
@@ -246,7 +255,7 @@ class Sandwich {
   Regression& problem_;
   Rows& rows_;
   const InferenceOptions& options_;
-  bool for_mean_, converged_ = false;
+  bool for_mean_;
   Index size_, codes_ = 0;
   double n_;
   Anchor anchor_;
