@@ -163,7 +163,7 @@ class Search:
         return scores - scores[best] + self.weights @ np.minimum(losses[best], 2.5 * tau**2)
 
     def choose_truncation(self) -> None:
-        """Truncate the problem as far as the held-out loss gains by it, and leave that rung as the only one."""
+        """Truncate the problem as far as the held-out loss gains by it, and keep only that rung."""
         tried = []
         for scales in _TRUNCATIONS:
             self.core.truncate(scales)

@@ -41,7 +41,8 @@ struct ResidualThresholds {
 
   ResidualThresholds(const PenalizedProblem& problem, const ResidualLaw& law, double selected)
       : centre(problem.fit_intercept ? law.median() : 0),
-        classical(std::max(classical_scales * law.robust_scale(centre), problem.mostly_tied() ? 1e-4 : least_penalized_tau)),
+        classical(std::max(classical_scales * law.robust_scale(centre),
+                           problem.mostly_tied() ? 1e-4 : least_penalized_tau)),
         tuning_free(std::max(law.censored_tau(centre, problem.censored_share(selected + std::log(problem.n))),
                              least_penalized_tau)) {}
 

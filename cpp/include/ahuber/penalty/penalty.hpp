@@ -24,13 +24,22 @@ struct Penalty {
 
   bool is_convex() const { return kind == PenaltyKind::l1; }
 
+  double reach() const { return gamma.value_or(kind == PenaltyKind::scad ? 3.7 : 3); }
+
   /// p'(size; level): level for l1, (level - size / gamma)+ for MCP, and for SCAD
   /// min(level, (gamma level - size)+ / (gamma - 1)).
   double slope(double size, double level) const {
     if (kind == PenaltyKind::l1) return level;
-    if (kind == PenaltyKind::mcp) return std::max(0.0, level - size / gamma.value_or(3));
-    const double reach = gamma.value_or(3.7);
-    return std::clamp((reach * level - size) / (reach - 1), 0.0, level);
+    if (kind == PenaltyKind::mcp) return std::max(0.0, level - size / reach());
+    return std::clamp((reach() * level - size) / (reach() - 1), 0.0, level);
+  }
+
+  /// p(to) - p(from) for SCAD or MCP, from the slopes, so that a small step loses no precision.
+  double rise(double from, double to, double level) const {
+    const double flat = kind == PenaltyKind::scad ? level : 0, end = level * reach();
+    const double first = std::clamp(from, flat, end), last = std::clamp(to, flat, end);
+    return level * (std::min(to, flat) - std::min(from, flat)) +
+           0.5 * (last - first) * (slope(first, level) + slope(last, level));
   }
 
   void check(Index columns) const {

@@ -11,7 +11,7 @@ namespace ahuber::detail {
 /// factor alone, and then one line search accounts for the rows that cross tau.
 class ActiveNewton {
  public:
-  explicit ActiveNewton(PenalizedState& state) : state_(state), hessian_(state) {}
+  ActiveNewton(PenalizedState& state, ActiveHessian& hessian) : state_(state), hessian_(hessian) {}
 
   /// False if rounding leaves no descent. `entering` are columns at zero to set free.
   bool step(const Indices& entering) {
@@ -21,9 +21,6 @@ class ActiveNewton {
     cautious_ = true;
     return attempt(entering);
   }
-
-  void forget() { hessian_.clear(); }
-  Index inside_rows() const { return hessian_.inside_rows(); }
 
  private:
   struct Blocker {
@@ -127,7 +124,7 @@ class ActiveNewton {
   }
 
   PenalizedState& state_;
-  ActiveHessian hessian_;
+  ActiveHessian& hessian_;
   bool cautious_ = false;
   Index left_ = 0;
   /// Over the slots as they were when the step began.

@@ -40,6 +40,7 @@ class PathSolver {
         cols_(columns.cols),
         unit_(Vector::Ones(cols_ + 1)),
         factor_(Vector::Zero(cols_ + 1)),
+        levels_(factor_),
         outside_(cols_),
         pulls_(Vector::Zero(cols_)) {
     if (settings.fit_intercept) state_.working.push_back(cols_);
@@ -162,6 +163,7 @@ class PathSolver {
       const double unit = unit_[column], level = alpha * factor_[column], lasso = level * penalty.l1_ratio;
       state_.l1[column] =
           unit * (tightening_ ? penalty.slope(unit * std::abs(state_.coef[column]), lasso) : lasso);
+      levels_[column] = lasso;
       state_.l2[column] = (level - lasso) * settings_.y_scale * unit * unit;
       state_.inverse_allowance[column] = inverse / unit;
     }
@@ -170,6 +172,13 @@ class PathSolver {
   Termination solve_working(double alpha, double target, Index& budget) {
     for (;;) {
       set_level(alpha);
+      // A second turn mends what the rows that crossed tau in the first have left.
+      for (int turn = 0; turn < 2 && tightening_ && settings_.solver == Solver::automatic && budget > 0;
+           ++turn) {
+        if (!solver_.tighten(settings_.penalty, levels_, unit_, target)) break;
+        --budget;
+        set_level(alpha);
+      }
       const Index before = budget;
       const Termination termination = solver_.solve(target, settings_.solver, budget);
       if (!tightening_ || budget == before) return termination;
@@ -328,6 +337,8 @@ class PathSolver {
   const Index cols_;
   /// A standardised coefficient times `unit_` is the one that is penalised.
   Vector unit_, factor_;
+  /// The working columns' alpha * l1_ratio * factor.
+  Vector levels_;
   /// `inverse_level` for the usable columns outside the working set and zero for the rest; their last pulls.
   Vector outside_, pulls_;
   std::vector<Candidate> candidates_;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ahuber/solver/active_newton.hpp"
+#include "ahuber/solver/active_tightening.hpp"
 #include "ahuber/solver/conjugate_descent.hpp"
 #include "ahuber/solver/lamm.hpp"
 
@@ -12,7 +13,12 @@ namespace ahuber::detail {
 class WorkingSetSolver {
  public:
   explicit WorkingSetSolver(PenalizedState& state)
-      : state_(state), newton_(state), conjugate_(state), lamm_(state) {}
+      : state_(state),
+        hessian_(state),
+        newton_(state, hessian_),
+        tightening_(state, hessian_),
+        conjugate_(state),
+        lamm_(state) {}
 
   /// The largest distance to optimality among the working columns, in multiples of what the tolerance allows.
   /// A distance that rounding could explain counts for at most `goal`.
@@ -59,6 +65,12 @@ class WorkingSetSolver {
     }
   }
 
+  /// Skips ahead through the reweighting of a concave penalty, if there is a factor to do it with.
+  bool tighten(const Penalty& penalty, const Vector& levels, const Vector& units, double goal) {
+    violation(goal);
+    return factored_ && free_violation_ > goal && tightening_.step(penalty, levels, units, goal);
+  }
+
   /// Whether steps are Newton's, which reach rounding level for little more than they reach the tolerance.
   bool is_exact() const { return factored_; }
 
@@ -71,7 +83,7 @@ class WorkingSetSolver {
   bool fastest_step() {
     const bool was_factored = std::exchange(factored_, factor_pays());
     if (factored_) return newton_.step(choose_entering());
-    if (was_factored) newton_.forget();
+    if (was_factored) hessian_.clear();
     return conjugate_.step();
   }
 
@@ -100,7 +112,7 @@ class WorkingSetSolver {
     if (held_violation_ < free_violation_ && free_count_ > 1) return entering_;
     Index most = std::max<Index>(8, free_count_ / 2);
     if (!violators_.empty() && state_.l2[violators_[0].column] == 0 && free_count_ > 1) {
-      most = std::clamp<Index>(newton_.inside_rows() - free_count_, 4, most);
+      most = std::clamp<Index>(hessian_.inside_rows() - free_count_, 4, most);
     }
     if (static_cast<Index>(violators_.size()) > most) {
       std::nth_element(violators_.begin(), violators_.begin() + most, violators_.end(),
@@ -112,7 +124,9 @@ class WorkingSetSolver {
   }
 
   PenalizedState& state_;
+  ActiveHessian hessian_;
   ActiveNewton newton_;
+  ActiveTightening tightening_;
   ConjugateDescent conjugate_;
   Lamm lamm_;
   std::vector<Violator> violators_;
