@@ -160,7 +160,7 @@ def consistency(settings: argparse.Namespace) -> None:
     rows = []
     for n in (1000, 10_000) if settings.quick else (1000, 10_000, 100_000, 1_000_000):
         rng = simulate.generator(settings.seed, "consistency", n)
-        runs = 2 if settings.quick else int(np.clip(400_000 // n, 3, 40))
+        runs = 2 if settings.quick else int(np.clip(400_000 // n, 2, 40))
         problems = [simulate.linear(rng, n, 10, "lognormal", varying=True) for _ in range(runs)]
         variants: list[dict[str, Any]] = [{}, {"penalty": "mcp"}, {"alpha": n**-0.5}, {"tau": "classical"}]
         errors = (slope_errors(ours(problems, **options), problems).mean() for options in variants)

@@ -140,9 +140,11 @@ def fit_penalized(
     with progress_bar(_SEARCH_STEPS, "cross-validation", progress) as bar:
         steps = _Steps(bar.update)
         search = Search(problem, make_splits(cv, data, groups, random_state), grid, rule, steps.advance)
+        if _is(tau, "auto"):
+            search.coarsen()
         if _is(truncate, "auto"):
             search.choose_truncation()
-        rung = _search_tau(search, cross_validated)
+        rung = search.refine(_search_tau(search, cross_validated))
         record = search.describe(rung)
         path = _final_path(problem, rung.tau, Alphas(record.alphas, len(record.alphas)), lambda _: None)
         steps.finish()
@@ -219,7 +221,9 @@ def fit_path(
     )
     with progress_bar(grid.size, "path", progress) as bar:
         if _is(truncate, "auto"):
-            Search(problem, make_splits(5, data), grid, "min", lambda _: None).choose_truncation()
+            search = Search(problem, make_splits(5, data), grid, "min", lambda _: None)
+            search.coarsen()
+            search.choose_truncation()
         return _final_path(problem, _tau_for(problem, grid), grid, bar.update)
 
 

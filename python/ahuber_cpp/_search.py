@@ -14,7 +14,9 @@ from ._penalized_result import CrossValidation
 
 RULES = {"min": 0, "1se": 1}
 # In robust scales, from no truncation down.
-_TRUNCATIONS = (math.inf, 4.0, 2.5)
+_TRUNCATIONS = (math.inf, 4.0, 2.5, 1.75)
+# Past this many rows times columns, taus are compared on every fourth alpha.
+_LARGE = 1e6
 # Scores closer than this share are tied, so that rounding never decides between them.
 _TIE = 1e-7
 
@@ -47,6 +49,13 @@ def _first_least(scores: np.ndarray) -> int:
     return int(np.argmax(scores <= least + _TIE * min(abs(least), scores[0] - least + 1e-3 * abs(least))))
 
 
+def _best_alpha(scores: np.ndarray) -> int:
+    """Return the least score's position. SCAD and MCP have flat stretches, whose middle is furthest from a jump."""
+    first = _first_least(scores)
+    length = np.argmax(np.append(scores[first:] > scores[first] + _TIE**1.5 * abs(scores[first]), True))
+    return first + int(length) // 2 if first > 0 else 0
+
+
 class Search:
     """Chooses among fits by the residuals of held-out rows."""
 
@@ -60,6 +69,8 @@ class Search:
         self.report = report
         self.rungs: list[Rung] = []
         self.truncations: tuple[np.ndarray, np.ndarray] | None = None
+        self.stride = 1
+        """Rungs use every this-many-th alpha of a grid."""
         self.core.split(splits)
         given = problem.data.weights
         tested = np.concatenate([split.test for split in splits])
@@ -76,7 +87,8 @@ class Search:
             alphas = self.alphas.values / self.problem.unit
             return alphas, self.core.extend(tau, alphas, True)[0]
         size, is_default = self.alphas.size, self.alphas.ratio is None
-        step = math.log(self.alphas.ratio or self.problem.default_ratio) / max(size - 1, 1)
+        step = math.log(self.alphas.ratio or self.problem.default_ratio) / max(size - 1, 1) * self.stride
+        size = math.ceil(size / self.stride)
         # The default grid goes on for as long as the loss falls fast, as it does when there is little noise.
         longest = 4 * size if is_default and size > 1 else size
         grid = self.core.top_alpha(tau) * np.exp(step * np.arange(longest))
@@ -116,7 +128,7 @@ class Search:
     def rung(self, tau: float) -> Rung:
         """Cross-validate alpha at one tau, by the held-out loss at that tau."""
         alphas, losses = self._walk_alphas(tau)
-        best = chosen = _first_least(losses.sum(axis=0))
+        best = chosen = _best_alpha(losses.sum(axis=0))
         residuals, selected = self.core.held_out(best)
         folds = len(self.fold_weights)
         classical, tuning_free = self.core.thresholds(residuals, self.weights, len(selected) / folds)
@@ -164,8 +176,10 @@ class Search:
 
     def choose_truncation(self) -> None:
         """Truncate the problem as far as the held-out loss gains by it, and keep only that rung."""
-        tried = []
+        tried: list[Rung] = []
         for scales in _TRUNCATIONS:
+            if len(tried) > 2 and _first_least(self._scores(tried)) < len(tried) - 1:
+                break
             self.core.truncate(scales)
             tried.append(self.rung(self.problem.tau_without_folds(self.alphas)))
         scores = self._scores(tried)
@@ -175,8 +189,23 @@ class Search:
             best = 0
         if best != len(tried) - 1:
             self.core.truncate(_TRUNCATIONS[best])
-        self.truncations = np.array(_TRUNCATIONS), scores
+        self.truncations = np.array(_TRUNCATIONS[: len(tried)]), scores
         self.rungs = [tried[best]]
+
+    def coarsen(self) -> None:
+        """On a large problem, compare the rungs to come on fewer alphas."""
+        if self.alphas.values is None and self.alphas.size >= 40:
+            self.stride = 4 if self.problem.n * self.problem.data.X.shape[1] >= _LARGE else 1
+
+    def refine(self, rung: Rung) -> Rung:
+        """Return the rung on all of its alphas."""
+        if self.stride == 1:
+            return rung
+        self.stride = 1
+        self.rungs = [*(other for other in self.rungs if other is not rung), rung]
+        self.rung(rung.tau)
+        del self.rungs[-2]
+        return self.rungs[-1]
 
     def first_rung(self) -> Rung:
         """Return the rung at the tau that needs no folds."""

@@ -286,13 +286,14 @@ class PathSolver {
 
   void exact_pulls() {
     const Indices& all = columns_.source.all;
-    if (2 * state_.working.size() < all.size()) {
+    if (2 * state_.working.size() < all.size() && all.size() > 32) {
       columns_.cross(all, {state_.score.data()}, {pulls_.data()});
       if (screen_) screen_->set_reference(state_.score, pulls_.data());
       return;
     }
     listed_.clear();
     for_each_above(0, 0, 1, [&](Index column) { listed_.push_back(column); });
+    columns_.keep(listed_, state_.working);
     exact_pulls_of_listed();
   }
 
