@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._errors import InferenceError
+from ._errors import InferenceError, TooLargeError
 from ._inference import Inference, check_level, parameter_labels
 from ._summary import Summary
 
@@ -90,7 +90,7 @@ def summarize(fit: Fit, level: float, options: dict[str, Any]) -> Summary:
     facts, labels = _facts(fit), parameter_labels(fit)
     try:
         inference = fit.inference(**options)
-    except InferenceError as error:
+    except (InferenceError, TooLargeError) as error:
         estimates = np.r_[[fit.intercept] * fit.fit_intercept, fit.coef]
         return Summary(_TITLE, facts, labels, {"coef": estimates}, [f"No intervals: {error}."])
     facts["Standard errors"] = _errors(inference)

@@ -153,6 +153,14 @@ def test_too_few_rows(n, d):
         ah.fit(rng.standard_normal((n, d)), rng.standard_normal(n)).inference()
 
 
+def test_too_many_columns_are_refused():
+    rng = np.random.default_rng(0)
+    fit = ah.fit(rng.standard_normal((3, 10001)), rng.standard_normal(3))
+    with pytest.raises(ah.TooLargeError, match="at most 10000"):
+        fit.inference()
+    assert "at most 10000" in fit.summary().notes[0]
+
+
 def test_one_spare_row_gives_the_errors_of_least_squares(data):
     X, y = data[0][:7], data[1][:7]
     expected = sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC3").bse

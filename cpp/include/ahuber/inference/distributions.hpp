@@ -8,13 +8,23 @@
 
 namespace ahuber::detail {
 
+/// Stirling's series, after raising x to where it is exact to rounding. std::lgamma writes to a global.
+inline double log_gamma(double x) {
+  constexpr double log_root_two_pi = 0.91893853320467274;
+  double product = 1;
+  while (x < 20) product *= x++;
+  const double step = 1 / (x * x);
+  const double series = (1.0 / 12 - step * (1.0 / 360 - step * (1.0 / 1260 - step / 1680))) / x;
+  return (x - 0.5) * std::log(x) - x + log_root_two_pi + series - std::log(product);
+}
+
 /// F(numerator, denominator). The square of Student's t is F(1, degrees of freedom).
 class FDistribution {
  public:
   FDistribution(double numerator, double denominator)
       : a_(std::min(denominator, most_degrees) / 2),
         b_(numerator / 2),
-        log_beta_(std::lgamma(a_) + std::lgamma(b_) - std::lgamma(a_ + b_)) {}
+        log_beta_(log_gamma(a_) + log_gamma(b_) - log_gamma(a_ + b_)) {}
 
   /// P(F > value)
   double tail(double value) const {
@@ -36,7 +46,7 @@ class FDistribution {
   }
 
  private:
-  // Past this, rounding in lgamma costs more accuracy than further degrees of freedom would gain.
+  // Past this, rounding in log_beta_ costs more accuracy than further degrees of freedom would gain.
   static constexpr double most_degrees = 1e8;
   static constexpr int most_steps = 200, most_terms = 20000;
 

@@ -2,12 +2,17 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "ahuber/inference/sandwich.hpp"
 
 namespace ahuber {
+
+/// The most columns for inference, which holds about ten square matrices: 8 GB at this size.
+inline constexpr Index most_inference_columns = 10000;
+
 namespace detail {
 
 /// Labels as codes from 0, in the same order, and below the count of rows.
@@ -33,6 +38,11 @@ inline Inference infer(Rows rows, const Fit& fit, const Options& fit_options,
       !rows.partitioned() || options.covariance < CovarianceType::hac,
       "HAC errors and the bootstrap need the rows in memory; on partitions use HC1, HC3 or cluster errors");
   require(cols_of(rows.data().x) == fit.coef.size() && fit.tau > 0, changed);
+  if (fit.coef.size() > most_inference_columns) {
+    throw TooLarge("X has " + std::to_string(fit.coef.size()) +
+                   " columns, and standard errors take at most " + std::to_string(most_inference_columns) +
+                   ": select columns with fit_penalized");
+  }
   require_identified(fit, fit_options.fit_intercept, options);
   CommonOptions layout;
   layout.weight_type = fit_options.weight_type;
