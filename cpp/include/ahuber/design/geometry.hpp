@@ -77,7 +77,7 @@ class GeometryBuilder {
  private:
   /// A Gram matrix resolves a column only when this share of its squared norm is its own.
   static constexpr double least_share = 1e-6, least_single_share = 1e-3;
-  static constexpr int most_refinements = 5;
+  static constexpr int most_refinements = 8;
 
   void recompute() {
     precision_ = Precision::full;
@@ -146,17 +146,24 @@ class GeometryBuilder {
   /// until each is resolved or is rounding alone. This is as accurate as a QR factorisation.
   void separate_columns() {
     const Vector unreplaced_noise = column_noise();
+    const Vector unreplaced_squares = sums_.gram.diagonal();
     Vector noise = unreplaced_noise;
     factor(least_share, noise);
     if (geometry_.gram.rank() == rows_.columns()) return;
     record_variances();
     for (int round = 0; round < most_refinements; ++round) {
-      std::vector<Index> unresolved;
-      for (Index col = 0; col < noise.size(); ++col) {
-        const double doubt = std::max(geometry_.gram.pivot(col), 1e-13 * sums_.gram(col, col));
-        if (geometry_.gram.skipped(col) && doubt > square(noise[col])) unresolved.push_back(col);
-      }
+      std::vector<Index> unresolved = unresolved_columns(noise);
       if (unresolved.empty()) break;
+      // A tiny residual may be only error along an earlier column that is now unresolved, so it must wait too.
+      Vector doubts = noise;
+      for (const Index col : rows_.basis().derived) {
+        const bool tiny = geometry_.gram.pivot(col) < 1e-13 * unreplaced_squares[col];
+        if (tiny && col > unresolved.front() && !geometry_.gram.skipped(col)) doubts[col] = infinity;
+      }
+      if (doubts != noise) {
+        factor(least_share, doubts);
+        unresolved = unresolved_columns(noise);
+      }
       const Matrix combinations = residual_combinations(unresolved);
       noise(unresolved) = combinations.cwiseAbs().transpose().lazyProduct(unreplaced_noise);
       replace_columns(unresolved, combinations);
@@ -164,6 +171,16 @@ class GeometryBuilder {
       factor(least_share, noise);
     }
     retire_aliased_columns();
+  }
+
+  /// The skipped columns that may be more than rounding.
+  std::vector<Index> unresolved_columns(const Vector& noise) const {
+    std::vector<Index> unresolved;
+    for (Index col = 0; col < noise.size(); ++col) {
+      const double doubt = std::max(geometry_.gram.pivot(col), 1e-13 * sums_.gram(col, col));
+      if (geometry_.gram.skipped(col) && doubt > square(noise[col])) unresolved.push_back(col);
+    }
+    return unresolved;
   }
 
   void record_variances() {

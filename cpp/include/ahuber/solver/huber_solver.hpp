@@ -55,7 +55,7 @@ class HuberSolver {
         scale_(problem.response.scale),
         reach_(problem.response.reach),
         z_(threshold.z),
-        least_tau_(std::max(threshold.tau, problem.response.least_tau())),
+        least_tau_(threshold.z > 0 ? problem.response.least_tau() : std::max(threshold.tau, 1e-300)),
         effort_(effort),
         curvature_(*geometry_, n_),
         hessian_cost_(hessian_cost(problem)),
@@ -158,11 +158,12 @@ class HuberSolver {
     double error =
         std::sqrt(geometry_->gram.whiten(point.gradient).squaredNorm() / (totals.squares + 1e-300));
     const double rounding = 2 * epsilon * terms / unit(point.tau);
-    // Only rows inside tau pass rounding on, but when they are few they may be the longest.
-    // Rounding as large as tau excuses anything, so it counts only once the residuals are no larger than it.
-    const bool excused =
-        rounding < 1e-3 || terms < 1e6 * scale_ || totals.loss < 10 * n_ * rounding * unit(point.tau);
-    const double exposed = excused ? std::min(n_, 100 * totals.inside_weight) : 0;
+    // Rounding as large as tau would excuse any error, so it counts only once the residuals are no larger than
+    // it, or the solver has had time to remove the rest. Only rows inside tau pass rounding on.
+    const bool patient = solution_.iterations < 100;
+    const bool excused = !patient || rounding < 1e-3 || terms < 1e6 * scale_ ||
+                         totals.loss < 10 * n_ * rounding * unit(point.tau);
+    const double exposed = !excused ? 0 : (patient ? std::min(n_, 100 * totals.inside_weight) : n_);
     const double attainable = rounding * std::sqrt(exposed / (totals.squares + 1e-300)) + 16 * epsilon;
     error *= std::min(1.0, effort_.tolerance / attainable);
     if (z_ == 0) return error;
