@@ -121,14 +121,19 @@ def test_literal_bounds_may_differ_by_column():
 
 
 @pytest.mark.parametrize("tau", RULES)
-@pytest.mark.parametrize("shape", [(30000, 24), (2000, 200)])
-def test_threads_layout_and_precision_change_no_bit(tau, shape):
+@pytest.mark.parametrize("shape", [(20000, 21), (2000, 203)])
+@pytest.mark.parametrize("truncate", [None, 3])
+def test_threads_and_precision_change_no_bit_and_layout_only_rounding(tau, shape, truncate):
     X, y = sample(*shape)
     X = X.astype(np.float32)
-    expected = ah.fit(X.astype(float), y, tau=tau, truncate=3, n_jobs=1)
-    for matrix, n_jobs in [(X, 2), (np.asfortranarray(X), 3), (np.asfortranarray(X, float), 8)]:
-        fit = ah.fit(matrix, y, tau=tau, truncate=3, n_jobs=n_jobs)
-        assert_array_equal(np.r_[parameters(fit), fit.tau], np.r_[parameters(expected), expected.tau])
+    options = {"tau": tau, "truncate": truncate}
+    strided = ah.fit(np.repeat(X, 2, axis=1)[:, ::2], y, **options)
+    for order in "CF":
+        expected = ah.fit(X.astype(float, order), y, n_jobs=1, **options)
+        assert_same_fit(expected, strided, 1e-9)
+        for dtype, n_jobs in [(np.float32, 2), (np.float64, 5)]:
+            fit = ah.fit(X.astype(dtype, order), y, n_jobs=n_jobs, **options)
+            assert_array_equal(np.r_[parameters(fit), fit.tau], np.r_[parameters(expected), expected.tau])
 
 
 @pytest.mark.parametrize("count", [2, 40])

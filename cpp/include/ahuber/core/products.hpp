@@ -32,7 +32,7 @@ inline constexpr Index row_multiple = 256 / sizeof(Scalar);
 
 /// Calls `emit(row, column, pack)` with every pack of `left * right`.
 template <int Columns, class Scalar, class Emit>
-void product_kernel(Panel<Scalar> left, Index rows, Panel<Scalar> right, const Emit& emit) {
+AHUBER_KERNEL void product_kernel(Panel<Scalar> left, Index rows, Panel<Scalar> right, const Emit& emit) {
   using Packed = Pack<Scalar>;
   for (Index row = 0; row < rows; row += narrow_group * Packed::width) {
     Packed sums[Columns][narrow_group];
@@ -77,7 +77,8 @@ void add_row_norms(Panel<Scalar> left, Index rows, Panel<Scalar> upper, Index fi
 }
 
 template <int Lefts, int Rights, class Scalar>
-void cross_kernel(Panel<Scalar> left, Panel<Scalar> right, Index rows, double* out, Index out_stride) {
+AHUBER_KERNEL void cross_kernel(Panel<Scalar> left, Panel<Scalar> right, Index rows, double* out,
+                                Index out_stride) {
   using Packed = Pack<Scalar>;
   Packed sums[Rights][Lefts];
   unroll<Rights>([&](int k) { unroll<Lefts>([&](int j) { sums[k][j] = Packed::zero(); }); });

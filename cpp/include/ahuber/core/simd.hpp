@@ -4,7 +4,30 @@
 
 #include "ahuber/core/types.hpp"
 
+// Inlines every call in a kernel. Otherwise the compiler leaves some lambdas out of line, which spills the
+// packs.
+#ifdef __GNUC__
+#define AHUBER_KERNEL __attribute__((flatten))
+#else
+#define AHUBER_KERNEL
+#endif
+
 namespace ahuber::detail {
+
+/// Asks for the entry `ahead` of `from`, which need not exist.
+template <class Scalar>
+EIGEN_ALWAYS_INLINE void prefetch([[maybe_unused]] const Scalar* from, [[maybe_unused]] Index ahead) {
+#ifdef __GNUC__
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(from) + static_cast<std::uintptr_t>(ahead) * sizeof(Scalar);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+#endif
+}
+
+/// Kernels that read several rows side by side hide their order from the hardware, so they prefetch in
+/// address order, this many entries ahead.
+template <class Scalar>
+inline constexpr Index prefetch_distance = 8192 / sizeof(Scalar);
 
 /// The widest vector register that the compiler targets, on Eigen's portable packet layer. Kernels built on
 /// it add in an order that depends on the shape alone, unlike Eigen's reductions, which depend on addresses.

@@ -10,19 +10,8 @@
 
 namespace ahuber::detail {
 
-/// Single precision halves the cost of products that only precondition a solver or rank its candidates.
+/// Single precision halves the cost of products that only precondition a solver.
 enum class Precision : std::uint8_t { full, single };
-
-/// A matrix A, in the form that its design needs to compute x' A^-1 x.
-struct Whitener {
-  Matrix full;
-  Eigen::MatrixXf single;
-
-  template <class Archive>
-  void fields(Archive& archive) {
-    archive(full, single);
-  }
-};
 
 /// A few hundred consecutive rows of the working design, with their y and weights: all that a pass sees of
 /// the data. Row vectors have `size` entries, of which those past `count` are padding of weight zero. Several
@@ -49,8 +38,8 @@ class Block {
   /// Adds X' diag(row_weights) X to the upper triangle of `gram`; the lower one is left undefined.
   /// The weights must not be negative, and must be zero in the padding.
   virtual void add_gram(const double* row_weights, Precision precision, Matrix& gram) = 0;
-  /// out_i = x_i' A^-1 x_i
-  virtual void leverages(const Whitener& whitener, double* out) = 0;
+  /// out_i = x_i' A^-1 x_i, given the design's `whitener` of A.
+  virtual void leverages(const Matrix& whitener, double* out) = 0;
 
   /// out = y - X coefs, with the rows of no weight set to zero.
   void residuals(const Matrix& coefs, double* out) {
@@ -124,11 +113,8 @@ class Design {
   virtual std::unique_ptr<Block> make_block(Team& team) const = 0;
   /// Rows in each block, for a pass that does a Gram's worth of work on them or for one that does little.
   virtual Index block_height(bool heavy) const = 0;
-  /// By default the upper-triangular R^-1, where A = R'R.
-  virtual Whitener whitener(const Cholesky& factor, Precision precision, Team& team) const {
-    if (precision == Precision::single) return {{}, factor.inverse_root(team).cast<float>()};
-    return {factor.inverse_root(team), {}};
-  }
+  /// A = R'R in the form that `leverages` needs: by default the upper-triangular R^-1.
+  virtual Matrix whitener(const Cholesky& factor, Team& team) const { return factor.inverse_root(team); }
   /// What one product with an average row costs, in dense entries.
   virtual double row_length() const = 0;
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ahuber/design/block.hpp"
+#include "ahuber/design/dense_stream.hpp"
 #include "ahuber/design/dense_tile.hpp"
 
 namespace ahuber::detail {
@@ -34,14 +35,18 @@ class DenseDesign final : public Design {
 
  private:
   static constexpr Index most_kept_entries = Index{1} << 18;
+  /// More sweeps of the caller's rows than this cost more than one tile.
+  static constexpr Index most_sweeps = 2;
   static constexpr Index cache_entries = Index{1} << 15;
 
+  template <class Use>
+  auto with_matrix(const Use& use) const {
+    if (const auto* doubles = std::get_if<DenseView<double>>(&x_)) return use(*doubles);
+    return use(std::get<DenseView<float>>(x_));
+  }
+
   void fill(Index first_row, Index count, double* tile, Index stride) const {
-    if (const auto* doubles = std::get_if<DenseView<double>>(&x_)) {
-      load_tile(*doubles, basis, first_row, count, tile, stride);
-    } else {
-      load_tile(std::get<DenseView<float>>(x_), basis, first_row, count, tile, stride);
-    }
+    with_matrix([&](const auto& x) { load_tile(x, basis, first_row, count, tile, stride); });
   }
 
   class Tile final : public Block {
@@ -49,23 +54,37 @@ class DenseDesign final : public Design {
     Tile(const DenseDesign& design, Team& team) : design_(design), team_(team) {}
 
     void multiply(const Matrix& coefs, double* out) override {
-      multiply_panels(x_, size, panel_of(coefs), out, stride);
+      if (!streams(coefs.cols())) return multiply_panels(tile(), size, panel_of(coefs), out, stride);
+      with_stream([&](auto stream) {
+        for (Index k = 0; k < coefs.cols(); ++k) stream.multiply(coefs.col(k).data(), out + k * stride);
+      });
     }
 
     void add_cross(const double* values, Matrix& sums) override {
-      add_cross_product(x_, {values, sums.cols(), stride}, size, sums.data(), sums.rows());
+      const Panel<double> panel{values, sums.cols(), stride};
+      if (!streams(divide_up(panel.cols, 2)))
+        return add_cross_product(tile(), panel, size, sums.data(), sums.rows());
+      with_stream([&](auto stream) {
+        for (Index k = 0; k < panel.cols; k += 2) {
+          with_constant<2>(panel.cols - k, [&](auto columns) {
+            stream.template add_cross<decltype(columns)::value>(panel.middle(k, 2), sums.col(k).data());
+          });
+        }
+      });
     }
 
     void add_to_columns(const double* values, const Index* slots, Matrix& sums) override {
+      const Panel<double> x = tile();
       for (Index row = 0; row < count; ++row) {
         if (slots[row] < 0) continue;
         double* target = sums.col(slots[row]).data();
         const double factor = values[row];
-        for (Index col = 0; col < x_.cols; ++col) target[col] += factor * x_.col(col)[row];
+        for (Index col = 0; col < x.cols; ++col) target[col] += factor * x.col(col)[row];
       }
     }
 
     void add_gram(const double* row_weights, Precision precision, Matrix& gram) override {
+      tile();
       if (precision == Precision::single) {
         add_gram_in(singles_, row_weights, gram);
       } else {
@@ -73,38 +92,39 @@ class DenseDesign final : public Design {
       }
     }
 
-    void leverages(const Whitener& whitener, double* out) override {
-      if (whitener.single.size() == 0) return row_norms(x_, size, panel_of(whitener.full), out);
-      const Index rows = round_up(size, row_multiple<float>), gap = rows + 16;
-      float* narrowed = reserve(singles_, gap * (x_.cols + 1));
-      for (Index col = 0; col < x_.cols; ++col) {
-        std::copy_n(x_.col(col), size, narrowed + col * gap);
-        std::fill(narrowed + col * gap + size, narrowed + col * gap + rows, 0.0F);
+    void leverages(const Matrix& whitener, double* out) override {
+      const Panel<double> x = tile();
+      std::fill_n(out, size, 0.0);
+      for (Index first = 0; first < x.cols; first += wide_group) {
+        add_row_norms(x, size, panel_of(whitener), first, out);
+        if (first > 1000) team_.poll();
       }
-      float* norms = narrowed + x_.cols * gap;
-      row_norms<float>({narrowed, x_.cols, gap}, rows, panel_of(whitener.single), norms);
-      std::copy_n(norms, size, out);
     }
 
    private:
     void load_design() override {
-      const Index cols = design_.basis.size();
-      if (design_.kept_.size() > 0) {
-        x_ = {design_.kept_.col(first_row / design_.block_height(true)).data(), cols, stride};
-      } else {
-        double* tile = reserve(tile_, stride * cols);
-        design_.fill(first_row, count, tile, stride);
-        x_ = {tile, cols, stride};
-      }
+      const bool kept = design_.kept_.size() > 0;
+      x_ = {kept ? design_.kept_.col(first_row / design_.block_height(true)).data() : nullptr,
+            design_.basis.size(), stride};
     }
 
-    template <class Scalar>
-    void row_norms(Panel<Scalar> x, Index rows, Panel<Scalar> upper, Scalar* out) {
-      std::fill_n(out, rows, Scalar{0});
-      for (Index first = 0; first < x.cols; first += wide_group) {
-        add_row_norms(x, rows, upper, first, out);
-        if (first > 1000) team_.poll();
-      }
+    /// Fills the tile on first use.
+    Panel<double> tile() {
+      if (x_.data != nullptr) return x_;
+      double* storage = reserve(tile_, stride * x_.cols);
+      design_.fill(first_row, count, storage, stride);
+      x_.data = storage;
+      return x_;
+    }
+
+    bool streams(Index sweeps) const {
+      const auto suits = [this](const auto& x) { return can_stream(x, design_.basis); };
+      return sweeps <= most_sweeps && x_.data == nullptr && count == size && design_.with_matrix(suits);
+    }
+
+    template <class Use>
+    void with_stream(const Use& use) {
+      design_.with_matrix([&](const auto& x) { use(Stream(x, design_.basis, first_row, count, spare_)); });
     }
 
     /// The rows times the roots of their weights. Rows of no weight are left out when that saves work.
@@ -152,7 +172,7 @@ class DenseDesign final : public Design {
     const DenseDesign& design_;
     Team& team_;
     Panel<double> x_{};
-    Vector tile_, roots_, doubles_;
+    Vector tile_, spare_, roots_, doubles_;
     Eigen::VectorXf singles_;
     std::vector<Index> weighted_rows_;
   };

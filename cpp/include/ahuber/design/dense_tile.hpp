@@ -1,5 +1,5 @@
-// Copies a few rows of X, in any layout and precision, into a cache-sized column-major tile of doubles. Every
-// kernel after this one sees the same bits, however the caller holds the data.
+// Copies a few rows of X, in any layout and precision, into a cache-sized column-major tile of doubles. The
+// kernels that do much arithmetic are written once, for that tile.
 #pragma once
 
 #include "ahuber/core/products.hpp"
@@ -39,28 +39,29 @@ struct TileLoader {
       const Transform apply = transform([col](const Vector& values) { return Doubles::all(values[col]); });
       const Scalar* source = x.at(first_row, col);
       // Each column is a short run of memory, too short for the hardware to see the next one coming.
-      const Scalar* ahead = x.at(first_row, std::min(col + 2, x.cols - 1));
+      const Index ahead =
+          std::max<Index>(prefetch_distance<Scalar> / std::max<Index>(rows, 64), 1) * x.col_stride;
       double* target = tile + col * stride;
       for (Index row = 0; row < rows; row += Doubles::width) {
-        Eigen::internal::prefetch(ahead + row);
+        prefetch(source, row + ahead);
         apply(load_doubles(source + row)).store(target + row);
       }
     }
   }
 
-  void by_rows(Index rows) const {
+  AHUBER_KERNEL void by_rows(Index rows) const {
     constexpr int width = Doubles::width;
-    const Index step = x.row_stride, cols = x.cols, last = x.rows - width;
+    const Index step = x.row_stride, cols = x.cols;
     for (Index row = 0; row < rows; row += width) {
       const Scalar* source = x.at(first_row + row, 0);
-      const Scalar* ahead = x.at(std::min(first_row + row + 2 * width, last), 0);
+
       for (Index next = 0; next < cols; next += width) {
         const Index col = std::min(next, cols - width);
         const Transform apply =
             transform([col](const Vector& values) { return Doubles::load(values.data() + col); });
         Doubles square[width];
         unroll<width>([&](int i) {
-          Eigen::internal::prefetch(ahead + i * step + col);
+          prefetch(source, (col + i) * width + prefetch_distance<Scalar>);
           square[i] = apply(load_doubles(source + i * step + col));
         });
         transpose(square);

@@ -154,7 +154,8 @@ class GeometryBuilder {
     for (int round = 0; round < most_refinements; ++round) {
       std::vector<Index> unresolved = unresolved_columns(noise);
       if (unresolved.empty()) break;
-      // A tiny residual may be only error along an earlier column that is now unresolved, so it must wait too.
+      // A tiny residual may be only error along an earlier column that is now unresolved, so it must wait
+      // too.
       Vector doubts = noise;
       for (const Index col : rows_.basis().derived) {
         const bool tiny = geometry_.gram.pivot(col) < 1e-13 * unreplaced_squares[col];

@@ -31,9 +31,7 @@ class SparseDesign final : public Design {
   Index block_height(bool /*heavy*/) const override { return 512; }
 
   /// The inverse itself, so that a row costs the square of its own length.
-  Whitener whitener(const Cholesky& factor, Precision /*precision*/, Team& team) const override {
-    return {factor.inverse(team), {}};
-  }
+  Matrix whitener(const Cholesky& factor, Team& team) const override { return factor.inverse(team); }
 
   double row_length() const override {
     // An indexed entry costs about as much as this many dense ones.
@@ -157,12 +155,12 @@ class SparseDesign final : public Design {
       }
     }
 
-    void leverages(const Whitener& whitener, double* out) override {
+    void leverages(const Matrix& whitener, double* out) override {
       std::fill_n(out, size, 0.0);
       for (Index index = 0; index < count; ++index) {
         const Row entries = row(index);
         for (const Entry& right : entries) {
-          const double* column = whitener.full.col(right.col).data();
+          const double* column = whitener.col(right.col).data();
           out[index] +=
               right.value * (2 * Row{entries.first, &right}.dot(column) + right.value * column[right.col]);
         }

@@ -116,7 +116,7 @@ struct BreadPass {
 struct MeatPass {
   Anchor anchor;
   /// Of the Hessian; empty when no leverage is needed.
-  Whitener whitener;
+  Matrix whitener;
   bool with_meat = true, with_leans = true;
   /// HC3: divide each score by one less its leverage.
   bool leave_one_out = true;
@@ -160,7 +160,7 @@ struct MeatPass {
     double *leverages = values + block.stride, *levels = leverages + block.stride;
     double *spreads = levels + block.stride, *cubes = spreads + block.stride;
     block.residuals(anchor.coefs, values);
-    if (whitener.full.size() > 0) {
+    if (whitener.size() > 0) {
       block.leverages(whitener, leverages);
     } else {
       std::fill_n(leverages, block.size, 0.0);

@@ -158,8 +158,7 @@ class Sandwich {
     pass.with_meat = pass.leave_one_out || is(CovarianceType::hc1);
     pass.with_leans = for_mean_;
     if (!pass.with_meat && !pass.with_leans) return {};
-    if (pass.leave_one_out || for_mean_)
-      pass.whitener = rows_.design().whitener(hessian_, Precision::full, rows_.team());
+    if (pass.leave_one_out || for_mean_) pass.whitener = rows_.design().whitener(hessian_, rows_.team());
     pass.pooled_variance = totals_[BreadPass::squared] / freedom(problem_);
     pass.common_leverage = static_cast<double>(size_ - 1) / n_;
     pass.spread_cap = 2 * totals_[BreadPass::absolute] / n_;

@@ -158,8 +158,8 @@ class HuberSolver {
     double error =
         std::sqrt(geometry_->gram.whiten(point.gradient).squaredNorm() / (totals.squares + 1e-300));
     const double rounding = 2 * epsilon * terms / unit(point.tau);
-    // Rounding as large as tau would excuse any error, so it counts only once the residuals are no larger than
-    // it, or the solver has had time to remove the rest. Only rows inside tau pass rounding on.
+    // Rounding as large as tau would excuse any error, so it counts only once the residuals are no larger
+    // than it, or the solver has had time to remove the rest. Only rows inside tau pass rounding on.
     const bool patient = solution_.iterations < 100;
     const bool excused = !patient || rounding < 1e-3 || terms < 1e6 * scale_ ||
                          totals.loss < 10 * n_ * rounding * unit(point.tau);
