@@ -19,6 +19,9 @@ _TRUNCATIONS = (math.inf, 4.0, 2.5, 1.75)
 _LARGE = 1e6
 # Scores closer than this share are tied, so that rounding never decides between them.
 _TIE = 1e-7
+# Standard errors by which a higher tau must win: for the first step up, for later ones, and past gross errors.
+_CLIMB = (0.5, 0.0)
+_CERTAIN = 3.0
 
 
 class Rung(NamedTuple):
@@ -230,13 +233,33 @@ class Search:
         if middle.tuning_free > 4 * middle.tau:
             self.rung(middle.tuning_free)
         best = ladder[_first_least(self._scores(ladder))]
-        # Under skewed noise of varying spread a robust loss favours the bulk for ever, however large n is.
+        return self._climb(best)
+
+    def _climb(self, best: Rung) -> Rung:
+        """Raise tau while higher rungs predict better by their own loss.
+
+        Under skewed noise of varying spread a robust loss favours the bulk however large n is. Otherwise all
+        rungs estimate the same slopes, and a higher one wins only by chance, so the first step needs evidence.
+        """
         top = max(self.rungs, key=lambda rung: rung.tau)
-        judge = self._row_losses(top, top.tau)
-        while best is not top and self._advantage(judge, self._row_losses(best, top.tau)) > 2:
+        needed = _CLIMB[0]
+        while best is not top:
+            # Rows that stay outside as tau rises are gross errors, and a chance win there would cost dearly.
+            sizes = np.abs(best.residuals)
+            outside = [self.weights @ (sizes > multiple * best.tau) for multiple in (1.0, 6.0)]
+            evidence = self._beats(top, best)
+            if outside[1] > 0.6 * outside[0] * (1 + _TIE) and evidence < _CERTAIN:
+                break
             higher = min((rung for rung in self.rungs if rung.tau > best.tau), key=lambda rung: rung.tau)
-            best = higher if higher.tau < 4 * best.tau else self.rung(2.5 * best.tau)
+            if higher.tau > 4 * best.tau:
+                higher = self.rung(2.5 * best.tau)
+            if max(evidence, self._beats(higher, best)) <= needed:
+                break
+            best, needed = higher, _CLIMB[1]
         return best
+
+    def _beats(self, higher: Rung, lower: Rung) -> float:
+        return self._advantage(self._row_losses(higher, higher.tau), self._row_losses(lower, higher.tau))
 
     def follow_paper(self) -> Rung:
         """Try the paper's multiples of its tau and alpha, by mean absolute held-out error."""

@@ -59,6 +59,8 @@ class Columns {
   virtual Index entries(ColumnList list) const = 0;
   virtual Index bytes() const = 0;
   virtual bool is_dense() const = 0;
+  /// Whether products would be faster on a contiguous copy of the columns.
+  virtual bool gains_by_copies() const = 0;
 
   const Index rows, cols;
   Indices all;

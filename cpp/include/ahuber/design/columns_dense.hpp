@@ -84,6 +84,7 @@ class DenseColumns final : public Columns {
   Index entries(ColumnList list) const override { return rows * list.size; }
   Index bytes() const override { return rows * cols * static_cast<Index>(sizeof(Scalar)); }
   bool is_dense() const override { return true; }
+  bool gains_by_copies() const override { return x_.row_stride != 1 || rows < 4096; }
 
  private:
   struct Reader {

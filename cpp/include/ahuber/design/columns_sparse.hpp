@@ -103,6 +103,7 @@ class SparseColumns final : public Columns {
   }
   Index bytes() const override { return 12 * starts_.back(); }
   bool is_dense() const override { return false; }
+  bool gains_by_copies() const override { return false; }
 
  private:
   Index stored(Index column) const { return starts_[column + 1] - starts_[column]; }

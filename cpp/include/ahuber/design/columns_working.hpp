@@ -23,7 +23,7 @@ class WorkingColumns {
     constexpr Index solver_vectors = 14;
     const Index vector_bytes = 8 * length;
     const bool small = source.bytes() <= small_matrix_bytes;
-    if (source.is_dense()) {
+    if (source.gains_by_copies()) {
       capacity_ =
           small ? small_matrix_bytes / vector_bytes : source.bytes() / 5 / vector_bytes - solver_vectors;
     }

@@ -1,0 +1,154 @@
+"""Cross-validation of penalised fits."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from penalized_oracle import worst_violation
+from scipy import sparse
+from simulate import linear
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
+
+import ahuber_cpp as ah
+from ahuber_cpp._folds import make_splits
+from ahuber_cpp._inputs import prepare
+
+
+def sample(n=100, d=200, noise="t1.5", seed=0, **options):
+    return linear(np.random.default_rng(seed), n, d, noise, **options)[:3]
+
+
+def test_infinite_tau_is_scikit_learns_cross_validation():
+    X, y, _ = sample(d=30, noise="normal")
+    alphas = np.geomspace(3, 0.02, 20)
+    fit = ah.fit_penalized(X, y, tau=np.inf, alphas=alphas, cv=KFold(5), standardize=False)
+    other = LassoCV(alphas=alphas, cv=KFold(5), tol=1e-12).fit(X, y)
+    assert fit.alpha == other.alpha_
+    assert_allclose(fit.coef, other.coef_, atol=1e-8)
+    assert_allclose(2 * fit.cv.scores, other.mse_path_.mean(axis=1), rtol=1e-7)
+    assert_allclose(2 * fit.cv.standard_errors, other.mse_path_.std(axis=1, ddof=1) / np.sqrt(5), rtol=1e-6)
+
+
+@pytest.mark.parametrize("splitter", [KFold(4), TimeSeriesSplit(3)])
+def test_each_fold_is_a_fit_of_its_own_rows(splitter):
+    X, y, _ = sample(80, 40)
+    options = {"tau": 1.5, "alphas": [0.8, 0.4, 0.2, 0.1], "truncate": 1.5}
+    fit = ah.fit_penalized(X, y, cv=splitter, **options)
+    losses, selected = [], []
+    for train, test in splitter.split(X):
+        path = ah.fit_path(X[train], y[train], **options)
+        size = np.abs(y[test, None] - path.predict(X[test]))
+        losses.append(np.where(size < 1.5, size**2 / 2, 1.5 * size - 1.125).mean(axis=0))
+        selected.append(path.coefs[fit.cv.best] != 0)
+    assert_allclose(np.diff(fit.cv.scores), np.diff(np.mean(losses, axis=0)), atol=1e-7)
+    assert_array_equal(fit.selection_frequency, np.mean(selected, axis=0))
+
+
+@pytest.mark.parametrize("tau", ["auto", "tuning-free", "classical", "paper", "lepski", 2.0])
+@pytest.mark.parametrize("alpha", ["cv", 0.3])
+def test_every_rule_gives_an_optimum_that_finds_the_signal(tau, alpha):
+    X, y, _ = sample(noise="t3")
+    fit = ah.fit_penalized(X, y, tau=tau, alpha=alpha)
+    assert fit.converged and worst_violation(X, y, fit) <= 1e-4
+    assert {0, 4} <= set(fit.selected) and 0 < fit.tau < np.inf
+    assert ah.fit_path(X, y, tau=tau, alphas=3).converged
+
+
+def test_result_holds_the_curve_and_the_path():
+    X, y, _ = sample()
+    fit, sparser = ah.fit_penalized(X, y), ah.fit_penalized(X, y, rule="1se")
+    cv = fit.cv
+    assert fit.alpha == cv.alphas[cv.scores.argmin()] and fit.tau in cv.taus and len(cv.taus) >= 3
+    assert_array_equal(fit.path.alphas, cv.alphas)
+    assert_array_equal(fit.path.coefs[cv.best], fit.coef)
+    assert sparser.alpha == cv.alphas[cv.scores <= cv.scores[cv.best] + cv.standard_errors[cv.best]].max()
+    assert sparser.alpha > fit.alpha and (fit.selection_frequency[[0, 1, 4]] == 1).all()
+    assert len(ah.fit_penalized(X, y, alphas=50, alpha_min_ratio=0.01).cv.alphas) == 50
+    assert str(pickle.loads(pickle.dumps(fit)).summary()) == str(fit.summary())
+
+
+def test_defaults_beat_the_plain_lasso_and_mcp_beats_them():
+    errors = []
+    for seed in range(6):
+        X, y, truth = sample(seed=seed)
+        variants = {"tau": np.inf}, {}, {"penalty": "mcp"}, {"penalty": "scad"}
+        errors.append(
+            [np.linalg.norm(ah.fit_penalized(X, y, **options).coef - truth) for options in variants]
+        )
+    plain, default, mcp, scad = np.mean(errors, axis=0)
+    assert default < 0.6 * plain and max(mcp, scad) < 0.55 * default
+
+
+@pytest.mark.parametrize("alpha", ["cv", 0.005])
+def test_skewed_noise_of_varying_spread_gives_the_means_slopes(alpha):
+    X, y, truth = sample(30_000, 6, "lognormal", varying=True)
+    errors = [
+        abs(ah.fit_penalized(X, y, alpha=alpha, tau=tau, alphas=20).coef - truth)[0]
+        for tau in ("auto", "classical")
+    ]
+    assert errors[0] < 0.4 * errors[1]
+
+
+def test_truncation_is_chosen_only_where_it_helps():
+    X, y, truth = sample(200, 100, "t3")
+    assert ah.fit_penalized(X, y, truncate="auto").bounds is None
+    X[np.random.default_rng(1).random(X.shape) < 0.02] = 30
+    plain, auto = (ah.fit_penalized(X, y, truncate=truncate) for truncate in (None, "auto"))
+    assert np.linalg.norm(auto.coef - truth) < 0.25 * np.linalg.norm(plain.coef - truth)
+    assert ah.fit_penalized(X, y, alpha=0.2, truncate="auto").bounds is not None
+    assert ah.fit_path(X, y, alphas=10, truncate="auto").bounds is not None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_frequency_weights_equal_repeated_rows_in_the_same_groups(seed):
+    rng = np.random.default_rng(seed)
+    X, y, counts, groups = (
+        rng.random((45, 30)),
+        rng.integers(3, size=45),
+        rng.integers(5, size=45),
+        np.arange(45) % 3,
+    )
+    weighted = ah.fit_penalized(
+        X, y, weights=counts, weight_type="frequency", cv=GroupKFold(3), groups=groups
+    )
+    repeated = ah.fit_penalized(
+        sparse.csr_array(X.repeat(counts, axis=0)),
+        y.repeat(counts),
+        cv=GroupKFold(3),
+        groups=groups.repeat(counts),
+    )
+    assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-7)
+
+
+def test_threads_change_no_bit_and_the_seed_changes_the_folds():
+    X, y, _ = sample()
+    one, three = (ah.fit_penalized(X, y, truncate="auto", n_jobs=jobs) for jobs in (1, 3))
+    assert_array_equal(one.cv.scores, three.cv.scores)
+    assert_array_equal(one.coef, three.coef)
+    assert ah.fit_penalized(X, y, random_state=1).cv.scores.min() != one.cv.scores.min()
+
+
+def test_counted_folds_keep_groups_whole_and_even():
+    groups = np.repeat(list("abcdefghijklmnopqrst"), np.arange(1, 21))
+    splits = make_splits(5, prepare(np.zeros((210, 1)), np.zeros(210)), groups)
+    assert [len(split.test) for split in splits] == [42] * 5
+    assert sum(len(set(groups[split.test])) for split in splits) == 20
+
+
+def test_leave_one_out_and_a_single_split():
+    X, y, _ = sample(30, 10, "t3")
+    for cv in (LeaveOneOut(), [(np.arange(30) < 20, np.arange(20, 30))]):
+        fit = ah.fit_penalized(X, y, cv=cv, rule="1se")
+        assert 0 in fit.selected and np.isfinite(fit.cv.standard_errors).all()
+
+
+def test_progress_reaches_its_total(capsys):
+    X, y, _ = sample()
+    ah.fit_path(X, y, alphas=17, progress=True)
+    assert "17/17" in capsys.readouterr().err
+    ah.fit_penalized(X, y, progress=True)
+    assert "100%" in capsys.readouterr().err
+    ah.fit_penalized(X, y)
+    assert not capsys.readouterr().err
