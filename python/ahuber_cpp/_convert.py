@@ -24,15 +24,37 @@ def not_numeric(name: str, found: str) -> ValueError:
     )
 
 
-def as_floats(array: np.ndarray, name: str) -> np.ndarray:
-    """Return `array` as aligned, native float32 or float64, copying only if it is not that already."""
+def as_floats(array: np.ndarray, name: str, *, on_disk: bool = False) -> np.ndarray:
+    """Return `array` as aligned, native float32 or float64, copying only if it is not that already.
+
+    With `on_disk` the copy goes to a temporary file, since it may not fit in memory.
+    """
     kind = array.dtype.kind
     if kind == "O":
         return _from_objects(array, name)
     if kind not in "biuf":
         raise not_numeric(name, _KINDS.get(kind, str(array.dtype)))
-    single = kind == "f" and array.dtype.itemsize <= 4
-    return np.require(array, np.float32 if single else np.float64, "A")
+    exact_in_single = array.dtype.itemsize <= (4 if kind == "f" else 2)
+    dtype = np.float32 if exact_in_single else np.float64
+    if on_disk and array.size and not (array.dtype == dtype and array.flags.aligned):
+        return _copy_to_disk(array, dtype)
+    return np.require(array, dtype, "A")
+
+
+def _copy_to_disk(array: np.ndarray, dtype: type) -> np.ndarray:
+    from tempfile import TemporaryFile
+
+    by_column = array.flags.f_contiguous
+    # Written and not mapped, so that a full disk is an OSError and not a bus error.
+    with TemporaryFile() as file:
+        flags: Any = ["external_loop", "buffered"]
+        order: Any = "F" if by_column else "C"
+        for block in np.nditer(
+            array, flags, op_dtypes=dtype, casting="unsafe", order=order, buffersize=1 << 18
+        ):
+            file.write(np.asarray(block).tobytes())
+        file.flush()
+        return np.asarray(np.memmap(file, dtype, "r", shape=array.shape, order=order))
 
 
 def _from_objects(array: np.ndarray, name: str) -> np.ndarray:

@@ -118,7 +118,8 @@ class Encoder(Stored):
         self.levels: dict[str, list[Any]] = {}
         self.flags: list[str] = []
         self.n_dropped = 0
-        self.frame = frame
+        # A shallow copy, so that sorting the caller's frame in place cannot misalign groups named later.
+        self.frame = frame.copy(deep=False)
         self.kept: Any = None
         self.groups: Any = None
 
@@ -230,12 +231,10 @@ class Encoder(Stored):
                 raise ValueError(f"{name} is {value!r}, which is not a column of data")
             return self.frame[value].to_numpy()
         shared_index(self.frame.index, **{name: value})
-        values = (
-            np.asarray(value)
-            if library_of(value)
-            else np.ma.filled(np.ma.asarray(value, dtype=object), np.nan)
-        )
-        if len(values.shape) != 1 or len(values) != len(self.frame):
+        if isinstance(value, (list, tuple, np.ma.MaskedArray)):
+            value = np.ma.asarray(value, dtype=object).filled(np.nan)
+        values = np.asarray(value)
+        if values.shape != (len(self.frame),):
             raise ValueError(
                 f"{name} must name a column or have {len(self.frame)} entries, one per row of data"
             )
@@ -245,6 +244,6 @@ class Encoder(Stored):
         """Return the groups of the kept rows; None stands for those given with the formula."""
         if groups is None:
             return self.groups
-        if self.frame is None or (not isinstance(groups, str) and len(groups) == len(self.kept)):
+        if self.frame is None or (not isinstance(groups, str) and np.shape(groups) == self.kept.shape):
             return groups
         return self.column(groups, "groups")[self.kept]

@@ -61,7 +61,7 @@ def _as_numbers(value: Any, name: str, *, masked_as_nan: bool = False) -> Any:
                 f"{name} has a masked entry at {position_text(tuple(np.argwhere(value.mask)[0]))}"
             )
         return np.where(value.mask, np.nan, as_floats(array, name))
-    return as_floats(array, name)
+    return as_floats(array, name, on_disk=isinstance(value, np.memmap))
 
 
 def _as_array(value: Any, name: str) -> np.ndarray:

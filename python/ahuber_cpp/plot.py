@@ -45,7 +45,7 @@ def _curves(ax: Any, x: np.ndarray, coefs: np.ndarray, result: Any, size: np.nda
     """Draw each column of `coefs` against falling `x`, naming those of greatest `size`."""
     drawn = np.flatnonzero(coefs.any(axis=0))
     drawn = drawn[np.argsort(-size[drawn], kind="stable")]
-    named, others = np.split(drawn, [min(_MOST_NAMED, np.count_nonzero(size[drawn]))])
+    named, others = np.split(drawn, [min(_MOST_NAMED, int(np.count_nonzero(size[drawn])))])
     if len(named):
         names = column_labels(result.feature_names, coefs.shape[1])
         _legend(ax, ax.plot(x, coefs[:, named], **style), [names[column] for column in named])

@@ -44,7 +44,8 @@ class _HuberEstimator(RegressorMixin, BaseEstimator):
 
         Its conversion would drop a mask, gather a Dask array and trust sparse indices.
         """
-        if isinstance(X, (np.ndarray, list, tuple)):
+        usable = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        if not usable and isinstance(X, (np.ndarray, list, tuple)):
             check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         validate_data(self, X, skip_check_array=True, **options)
 

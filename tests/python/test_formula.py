@@ -72,6 +72,13 @@ def test_incomplete_rows_are_dropped_with_their_weights_and_groups(holes):
         assert_allclose(fit.inference(cov_type="cluster", groups=groups).bse, errors, rtol=1e-5)
 
 
+def test_groups_named_later_follow_the_rows_as_they_were_fitted(data):
+    expected = ah.fit_formula("spend ~ age", data, groups="family").conf_int()
+    fit = ah.fit_formula("spend ~ age", data)
+    data.sort_values("age", inplace=True)
+    assert_allclose(fit.conf_int(groups="family"), expected)
+
+
 @pytest.mark.parametrize("term", ["center(income)", "scale(income)", "poly(income, 2)", "bs(income, df=4)"])
 def test_one_missing_value_costs_a_transform_one_row(holes, term):
     assert ah.fit_formula(f"spend ~ {term}", holes).n_dropped == 2

@@ -2,6 +2,7 @@
 
 import decimal
 import pickle
+import tracemalloc
 
 import dask.array as da
 import numpy as np
@@ -88,6 +89,18 @@ def test_a_response_becomes_a_contiguous_vector(y):
     result = prepare(X, y).y
     assert_array_equal(result, Y, strict=True)
     assert result.flags.c_contiguous and result.flags.aligned
+
+
+@pytest.mark.parametrize(("dtype", "order"), [("i4", "C"), (">f8", "F"), ("u1", "F")])
+def test_a_memmap_that_needs_converting_stays_out_of_memory(dtype, order, tmp_path):
+    mapped = np.memmap(tmp_path / "X", dtype, "w+", shape=(500_000, 10), order=order)
+    mapped[:] = np.random.default_rng(0).integers(0, 200, mapped.shape)
+    tracemalloc.start()
+    result = as_matrix(mapped)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < result.nbytes / 4
+    assert np.array_equal(result, mapped)
 
 
 def test_a_vector_is_one_column():
