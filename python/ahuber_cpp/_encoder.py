@@ -118,7 +118,7 @@ class Encoder(Stored):
         self.levels: dict[str, list[Any]] = {}
         self.flags: list[str] = []
         self.n_dropped = 0
-        # A shallow copy, so that sorting the caller's frame in place cannot misalign groups named later.
+        # A shallow copy, so that later changes to the caller's frame cannot misalign groups named later.
         self.frame = frame.copy(deep=False)
         self.kept: Any = None
         self.groups: Any = None

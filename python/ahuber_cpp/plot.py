@@ -31,10 +31,10 @@ def _part(result: Any, name: str, needed: str) -> Any:
 
 
 def _legend(ax: Any, handles: list[Any], labels: list[str]) -> None:
-    legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    for text in legend.get_texts():
-        # A column's name may hold dollar signs.
-        text.set_parse_math(False)
+    legend = ax.legend(handles, [" "] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    # Set afterwards, since matplotlib drops names that start with "_" and reads "$" as mathematics.
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
 
 
 def _legend_above(ax: Any) -> None:

@@ -75,7 +75,7 @@ def test_incomplete_rows_are_dropped_with_their_weights_and_groups(holes):
 def test_groups_named_later_follow_the_rows_as_they_were_fitted(data):
     expected = ah.fit_formula("spend ~ age", data, groups="family").conf_int()
     fit = ah.fit_formula("spend ~ age", data)
-    data.sort_values("age", inplace=True)
+    data["family"] = np.arange(N) % 7
     assert_allclose(fit.conf_int(groups="family"), expected)
 
 
