@@ -1,0 +1,38 @@
+"""Time and memory of a call."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def fastest(call: Callable[[], Any], budget: float = 0.5) -> tuple[float, Any]:
+    """Return the least time in seconds over repeats that fill the budget, and the call's result."""
+    # BLAS threads spin for a while after a call, and would take a core from the next contender.
+    time.sleep(0.15)
+    times: list[float] = []
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 10 * budget):
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def _status_megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
+
+
+def peak_megabytes(call: Callable[[], Any]) -> float:
+    """Return how far the call raises resident memory, on Linux; elsewhere NaN."""
+    if sys.platform != "linux":
+        return float("nan")
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status_megabytes("VmRSS")
+    call()
+    return _status_megabytes("VmHWM") - before
