@@ -19,7 +19,7 @@ _TRUNCATIONS = (math.inf, 4.0, 2.5, 1.75)
 _LARGE = 1e6
 # Scores closer than this share are tied, so that rounding never decides between them.
 _TIE = 1e-7
-# Standard errors by which a higher tau must win: for the first step up, for later ones, and past gross errors.
+# Standard errors by which a higher tau must win: for the first step, for later ones, and past gross errors.
 _CLIMB = (0.5, 0.0)
 _CERTAIN = 3.0
 
@@ -53,7 +53,7 @@ def _first_least(scores: np.ndarray) -> int:
 
 
 def _best_alpha(scores: np.ndarray) -> int:
-    """Return the least score's position. SCAD and MCP have flat stretches, whose middle is furthest from a jump."""
+    """Return the least score's position: for SCAD and MCP, the middle of a flat stretch, far from a jump."""
     first = _first_least(scores)
     length = np.argmax(np.append(scores[first:] > scores[first] + _TIE**1.5 * abs(scores[first]), True))
     return first + int(length) // 2 if first > 0 else 0
@@ -244,15 +244,16 @@ class Search:
         top = max(self.rungs, key=lambda rung: rung.tau)
         needed = _CLIMB[0]
         while best is not top:
-            # Rows that stay outside as tau rises are gross errors, and a chance win there would cost dearly.
+            # Rows that stay outside as tau rises are gross errors, where a chance win costs dearly.
             sizes = np.abs(best.residuals)
             outside = [self.weights @ (sizes > multiple * best.tau) for multiple in (1.0, 6.0)]
             evidence = self._beats(top, best)
             if outside[1] > 0.6 * outside[0] * (1 + _TIE) and evidence < _CERTAIN:
                 break
             higher = min((rung for rung in self.rungs if rung.tau > best.tau), key=lambda rung: rung.tau)
-            if higher.tau > 4 * best.tau:
-                higher = self.rung(2.5 * best.tau)
+            step = 2.5 if evidence < 2 * _CERTAIN else 6.0
+            if higher.tau > 1.6 * step * best.tau:
+                higher = self.rung(step * best.tau)
             if max(evidence, self._beats(higher, best)) <= needed:
                 break
             best, needed = higher, _CLIMB[1]

@@ -141,9 +141,18 @@ class DenseColumns final : public Columns {
   struct RowLines {
     Reader reader;
 
-    const Scalar* start(Index row) const { return reader.x.at(row, 0); }
-    EIGEN_ALWAYS_INLINE Doubles load(const Scalar* start, Index column) const {
-      return reader.read(start + column, [&](const double* array) { return Doubles::load(array + column); });
+    /// Short rows read side by side defeat the hardware's prefetching, so each fetches a later one.
+    struct Start {
+      const Scalar *data, *later;
+    };
+    Start start(Index row) const {
+      return {reader.x.at(row, 0),
+              reader.x.at(std::min(row + (reader.x.cols < 2048 ? 16 : 0), reader.x.rows - 1), 0)};
+    }
+    EIGEN_ALWAYS_INLINE Doubles load(Start start, Index column) const {
+      Eigen::internal::prefetch(start.later + column);
+      return reader.read(start.data + column,
+                         [&](const double* array) { return Doubles::load(array + column); });
     }
   };
 

@@ -127,10 +127,12 @@ class SparseColumns final : public Columns {
   }
 
   double dot(const ColumnTransform& transform, Index column, const double* vector, double total) const {
-    double sum = 0;
-    const double constant =
-        visit(transform, column, [&](Index row, double value) { sum += value * vector[row]; });
-    return sum + constant * total;
+    // Sums that take turns do not wait for one another.
+    double first = 0, second = 0, third = 0;
+    const double constant = visit(transform, column, [&](Index row, double value) {
+      first = std::exchange(second, std::exchange(third, first + value * vector[row]));
+    });
+    return first + second + third + constant * total;
   }
 
   double dot_of_squares(const ColumnTransform& transform, Index column, const double* weights,
