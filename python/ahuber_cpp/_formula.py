@@ -37,11 +37,10 @@ def _holds_rows(value: Any, rows: int) -> bool:
     return isinstance(shape, tuple) and shape[:1] == (rows,)
 
 
-def _check_finite(frame: Any) -> None:
-    """Name the term and the row's label, which the positions in the solver's own message would not."""
-    for term, values in frame.items():
-        if values.dtype.kind == "f" and (infinite := np.isinf(values.to_numpy())).any():
-            raise ValueError(f"{term} is infinite at the row of data labelled {values.index[infinite][0]}")
+def _refuse(flawed: np.ndarray, index: Any, what: str) -> None:
+    """Give the row's label: the solver's own message would count only the rows that were kept."""
+    if flawed.any():
+        raise ValueError(f"{what} at the row of data labelled {index[flawed][0]}")
 
 
 def fit_formula(
@@ -103,10 +102,11 @@ def fit_formula(
     for values in columns.values():
         incomplete |= require("pandas").isna(values)
     X, y, options["fit_intercept"] = encoder.learn(incomplete)
-    _check_finite(X)
-    _check_finite(y)
+    for term, values in (*y.items(), *X.items()):
+        _refuse(np.isinf(as_vector(values, term)), X.index, f"{term} is infinite")
     if weights is not None:
-        options["weights"] = as_vector(columns["weights"], "weights")[encoder.kept]
+        options["weights"] = kept = as_vector(columns["weights"], "weights")[encoder.kept]
+        _refuse((kept < 0) | np.isinf(kept), X.index, "weights is negative or infinite")
     if groups is not None:
         encoder.groups = columns["groups"][encoder.kept]
 

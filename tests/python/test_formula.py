@@ -178,6 +178,11 @@ def test_prediction_refuses_what_it_cannot_encode(data, change, message):
         ("spend ~ age", {"weights": "ww"}, "weights is 'ww', which is not a column"),
         ("spend ~ age", {"weights": [1, 2]}, "300 entries"),
         ("spend ~ age", {"weights": pd.Series(np.ones(N))}, "different indexes"),
+        (
+            "spend ~ age",
+            {"weights": -np.ones(N)},
+            "weights is negative or infinite at the row of data labelled",
+        ),
         ("spend ~ age", {"fit_intercept": False}, "set by the formula"),
     ],
 )
