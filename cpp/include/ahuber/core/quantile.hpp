@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "ahuber/core/types.hpp"
@@ -25,31 +27,48 @@ struct WeightedValue {
 /// Sums of weights carry rounding, so a cumulative weight this close to half counts as exactly half.
 inline constexpr double rank_slack = 1e-12;
 
-/// The least value whose cumulative weight reaches `rank`, in linear time. Reorders `points`, which must not
-/// be empty.
-inline double value_at_rank(std::vector<WeightedValue>& points, double rank) {
-  auto first = points.begin(), last = points.end();
-  while (last - first > 1) {
-    const auto middle = first + (last - first) / 2;
-    std::nth_element(first, middle, last, [](const auto& a, const auto& b) { return a.value < b.value; });
-    double below = 0;
-    for (auto point = first; point != middle; ++point) below += point->weight;
-    if (below >= rank) {
-      last = middle;
-    } else {
-      rank -= below;
-      first = middle;
-    }
+/// Moves the points that pass `test` to the front and returns their end and weight. It has no branch, since
+/// on unsorted data half of them would be mispredicted.
+template <class Test>
+std::pair<WeightedValue*, double> move_to_front(WeightedValue* first, const WeightedValue* last,
+                                                const Test& test) {
+  double weight = 0;
+  for (WeightedValue* point = first; point != last; ++point) {
+    const WeightedValue moved = *point;
+    const bool passes = test(moved.value);
+    *point = *first;
+    *first = moved;
+    first += static_cast<int>(passes);
+    weight += moved.weight * static_cast<double>(static_cast<int>(passes));
   }
-  return first->value;
+  return {first, weight};
 }
 
-/// The median of points with positive weights; for whole weights, that of the repeated values.
+/// The median of points with positive weights; for whole weights, that of the repeated values. Reorders
+/// `points`, which must not be empty or hold a NaN.
 inline double weighted_median(std::vector<WeightedValue>& points) {
   double half = 0;
   for (const WeightedValue& point : points) half += 0.5 * point.weight;
-  return 0.5 * value_at_rank(points, half * (1 - rank_slack)) +
-         0.5 * value_at_rank(points, half * (1 + rank_slack));
+  double rank = half * (1 - rank_slack), next_above = infinity;
+  WeightedValue *first = points.data(), *last = first + points.size();
+  // Pivots from a fixed sequence, which no order in the data lines up with.
+  for (std::uint64_t state = 1;; state = state * 6364136223846793005U + 1442695040888963407U) {
+    const double pivot = first[(state >> 33) % static_cast<std::uint64_t>(last - first)].value;
+    const auto [less_end, less] = move_to_front(first, last, [pivot](double value) { return value < pivot; });
+    if (less_end != first && less >= rank) {
+      last = less_end;
+      next_above = pivot;
+      continue;
+    }
+    const auto [equal_end, equal] =
+        move_to_front(less_end, last, [pivot](double value) { return value <= pivot; });
+    rank -= less + equal;
+    first = equal_end;
+    if (rank > 0 && first != last) continue;
+    for (; first != last; ++first) next_above = std::min(next_above, first->value);
+    const bool halved = rank > -2 * rank_slack * half && next_above < infinity;
+    return halved ? 0.5 * pivot + 0.5 * next_above : pivot;
+  }
 }
 
 }  // namespace ahuber::detail

@@ -58,6 +58,10 @@ struct Pack {
   friend EIGEN_ALWAYS_INLINE Pack max(Pack a, Pack b) { return {Eigen::internal::pmax(a.raw, b.raw)}; }
   friend EIGEN_ALWAYS_INLINE Pack abs(Pack a) { return {Eigen::internal::pabs(a.raw)}; }
   friend EIGEN_ALWAYS_INLINE Pack clamp(Pack a, Pack lower, Pack upper) { return min(max(a, lower), upper); }
+  friend EIGEN_ALWAYS_INLINE bool any_between(Pack a, Pack lower, Pack upper) {
+    return Eigen::internal::predux_any(Eigen::internal::pand(Eigen::internal::pcmp_le(lower.raw, a.raw),
+                                                             Eigen::internal::pcmp_le(a.raw, upper.raw)));
+  }
   /// `value` in the lanes where a <= b, and zero elsewhere.
   friend EIGEN_ALWAYS_INLINE Pack where_at_most(Pack a, Pack b, Pack value) {
     return {Eigen::internal::pand(Eigen::internal::pcmp_le(a.raw, b.raw), value.raw)};

@@ -48,11 +48,16 @@ class Tally {
       add_outside(values + first, weights + first, end - first);
       const Window window = window_;
       std::size_t found = 0;
-      for (Index at = first; at < end; ++at) {
-        inside[found] = {values[at], weights[at]};
-        found += static_cast<std::size_t>(values[at] >= window.lower) &
-                 static_cast<std::size_t>(values[at] <= window.upper) &
-                 static_cast<std::size_t>(weights[at] > 0);
+      for (Index pack = first; pack < end; pack += Doubles::width) {
+        if (!any_between(Doubles::load(values + pack), Doubles::all(window.lower),
+                         Doubles::all(window.upper)))
+          continue;
+        for (Index at = pack; at < pack + Doubles::width; ++at) {
+          inside[found] = {values[at], weights[at]};
+          found += static_cast<std::size_t>(values[at] >= window.lower) &
+                   static_cast<std::size_t>(values[at] <= window.upper) &
+                   static_cast<std::size_t>(weights[at] > 0);
+        }
       }
       add_inside(inside, found);
     }

@@ -52,6 +52,7 @@ struct TileLoader {
   AHUBER_KERNEL void by_rows(Index rows) const {
     constexpr int width = Doubles::width;
     const Index step = x.row_stride, cols = x.cols;
+    const bool whole_rows = step < cols + width;
     for (Index row = 0; row < rows; row += width) {
       const Scalar* source = x.at(first_row + row, 0);
 
@@ -61,7 +62,8 @@ struct TileLoader {
             transform([col](const Vector& values) { return Doubles::load(values.data() + col); });
         Doubles square[width];
         unroll<width>([&](int i) {
-          prefetch(source, (col + i) * width + prefetch_distance<Scalar>);
+          prefetch(source,
+                   whole_rows ? (col + i) * width + prefetch_distance<Scalar> : (i + 2 * width) * step + col);
           square[i] = apply(load_doubles(source + i * step + col));
         });
         transpose(square);

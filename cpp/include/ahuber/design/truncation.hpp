@@ -43,7 +43,9 @@ struct ColumnTallies : RawPass {
   Summary over(const Dataset& data, Team& team) const {
     Summary summary{{windows.begin(), windows.end()}};
     const auto columns = static_cast<Index>(windows.size());
-    const Index group = columns >= 32 ? 16 : divide_up(columns, 2);
+    if (data.rows() == 0) return summary;
+    // Wide groups read a row-major X in long runs; two at least keep a second thread busy.
+    const Index group = divide_up(columns, std::max<Index>(2, divide_up(columns, 64) * 2));
     team.run(divide_up(columns, group), [&](Index index, int) {
       const Index first = index * group, end = std::min(first + group, columns);
       if (const auto* doubles = std::get_if<DenseView<double>>(&data.x)) {
@@ -65,18 +67,22 @@ struct ColumnTallies : RawPass {
   void add_columns(const DenseView<Scalar>& x, const Dataset& data, Index first, Index end, Summary& summary,
                    Team& team) const {
     constexpr Index height = 256;
-    std::array<double, height> values{}, weights{};
-    for (Index top = 0; top < x.rows; top += height * step) {
-      const Index count = std::min(height, divide_up(x.rows - top, step)), gap = step * x.row_stride;
+    const Index columns = end - first;
+    const DenseView<Scalar> rows{x.at(0, first_column + first), divide_up(x.rows, step), columns,
+                                 step * x.row_stride, x.col_stride};
+    const Basis unchanged{false, {}, Vector::Zero(columns), Vector::Ones(columns), {}, {}};
+    Matrix tile(Block::stride_for(height), columns);
+    std::array<double, height> weights{};
+    for (Index top = 0; top < rows.rows; top += height) {
+      const Index count = std::min(height, rows.rows - top), size = round_up(count, row_multiple<double>);
       weights.fill(0.0);
-      for (Index row = 0; row < count; ++row) weights[row] = data.weight(top + row * step);
+      for (Index row = 0; row < count; ++row) weights[row] = data.weight((top + row) * step);
+      load_tile(rows, unchanged, top, count, tile.data(), tile.rows());
       for (Index k = first; k < end; ++k) {
-        const Scalar* source = x.at(top, first_column + k);
-        for (Index row = 0; row < count; ++row) values[row] = source[row * gap];
-        Eigen::Map<Eigen::Array<double, height, 1>> column(values.data());
-        if (!std::isfinite((column * 0).sum())) require_finite(data.x);
-        if (centres.size() > 0) column = (column - centres[k]).abs().min(std::numeric_limits<double>::max());
-        summary.tallies[k].add(values.data(), weights.data(), height);
+        auto values = tile.col(k - first).head(size).array();
+        if (!std::isfinite((values * 0).sum())) require_finite(data.x);
+        if (centres.size() > 0) values = (values - centres[k]).abs().min(std::numeric_limits<double>::max());
+        summary.tallies[k].add(&tile(0, k - first), weights.data(), size);
       }
       team.poll();
     }

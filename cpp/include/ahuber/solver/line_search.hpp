@@ -16,7 +16,7 @@ class LineSearch {
 
   /// The fraction of the step to try next.
   double length() const { return length_; }
-  bool shortened() const { return trials_ > 0; }
+
   /// The whole step was taken and the slope hardly changed.
   bool reached_no_kink() const { return trials_ == 0 && last_slope_ < 0.9 * first_slope_; }
   /// No length was found at which the function falls.
