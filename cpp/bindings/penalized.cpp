@@ -20,7 +20,7 @@ class PenalizedSession {
         detail::dataset_of(view, response.data(), response.size(), vector_view(weights));
     options_.check(cols_of(view));
     options_.on_point = [this] { ++finished_; };
-    without_gil([&] { problem_.emplace(data, options_, team_); });
+    without_gil([&] { problem_ = std::make_unique<detail::PenalizedProblem>(data, options_, team_); });
   }
 
   py::tuple describe() const {
@@ -179,7 +179,7 @@ class PenalizedSession {
   Index finished_ = 0;
   PathOptions options_;
   detail::Team team_;
-  std::optional<detail::PenalizedProblem> problem_;
+  std::unique_ptr<detail::PenalizedProblem> problem_;
   std::optional<detail::RobustScales> scales_;
   std::unique_ptr<detail::FoldPaths> folds_;
 };

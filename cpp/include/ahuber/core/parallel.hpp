@@ -37,6 +37,7 @@ inline int available_threads() {
 #else
   int count = static_cast<int>(std::thread::hardware_concurrency());
 #endif
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never writes the environment
   if (const char* text = std::getenv("OMP_NUM_THREADS")) {
     const long cap = std::strtol(text, nullptr, 10);
     if (cap > 0 && cap < count) count = static_cast<int>(cap);

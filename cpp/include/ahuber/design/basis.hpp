@@ -45,6 +45,7 @@ struct Basis {
 
   double clip(double value, Index col) const {
     // value - value keeps an inf visible, as a NaN, where clipping would hide it.
+    // NOLINTNEXTLINE(misc-redundant-expression)
     return bounds.empty() ? value : std::clamp(value, bounds.lower[col], bounds.upper[col]) + (value - value);
   }
   double standardize(double value, Index col) const { return (clip(value, col) - centre[col]) * scale[col]; }

@@ -16,6 +16,7 @@ namespace ahuber {
 struct PenalizedCommonOptions : CommonOptions {
   Penalty penalty;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it extends the base's
   void check(Index columns) const {
     CommonOptions::check(columns);
     penalty.check(columns);

@@ -18,7 +18,7 @@ struct Predictor {
 
   /// x - x is NaN for NaN and inf, so bad entries reach the output even where clipping would hide them.
   double clip(double value, Index col) const {
-    return std::clamp(value, lower[col], upper[col]) + (value - value);
+    return std::clamp(value, lower[col], upper[col]) + (value - value);  // NOLINT(misc-redundant-expression)
   }
   Doubles clip(Doubles value, Doubles low, Doubles high) const {
     return clamp(value, low, high) + (value - value);

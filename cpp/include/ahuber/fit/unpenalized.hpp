@@ -13,6 +13,7 @@ namespace ahuber {
 /// `solver` is `automatic` or `irls`. The default `tolerance` is 1e-8, for the cosine between psi(r) and the
 /// span of X.
 struct Options : CommonOptions {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it extends the base's
   void check(Index columns) const {
     CommonOptions::check(columns);
     detail::require(solver != Solver::lamm, "solver 'lamm' is for penalised fits; use 'auto' or 'irls'");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "ahuber/design/columns_screen.hpp"
@@ -104,7 +104,7 @@ class PathSolver {
     if (screen_ || alphas < 25 || !source.is_dense() || source.rows * cols_ < 300000 || cols_ < 256) return;
     // A byte for each float of a large X would be too large a share of it.
     if (source.bytes() > 2 * small_matrix_bytes && source.bytes() < 8 * source.rows * cols_) return;
-    screen_.emplace(columns_, state_.weights);
+    screen_ = std::make_unique<ColumnScreen>(columns_, state_.weights);
     screen_->set_reference(state_.score, pulls_.data());
     columns_.give_up(source.rows * cols_);
   }
@@ -334,7 +334,7 @@ class PathSolver {
   WorkingColumns columns_;
   PenalizedState state_;
   WorkingSetSolver solver_;
-  std::optional<ColumnScreen> screen_;
+  std::unique_ptr<ColumnScreen> screen_;
   const Index cols_;
   /// A standardised coefficient times `unit_` is the one that is penalised.
   Vector unit_, factor_;
