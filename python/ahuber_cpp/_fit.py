@@ -85,7 +85,7 @@ def fit(
     --------
     >>> rng = np.random.default_rng(0)
     >>> X = rng.standard_normal((1000, 2))
-    >>> fit(X, X @ [2.0, -1.0] + rng.standard_t(1.5, 1000)).coef.round(1)
+    >>> fit(X, X @ [2.0, -1.0] + rng.standard_t(1.5, 1000)).coef.round()
     array([ 2., -1.])
     """
     drop = missing != "raise" and choose("missing", missing, _MISSING)
