@@ -18,6 +18,8 @@ _PAPER_CONSTANTS = (0.5, 1.0, 1.5)
 # The noise's scale over least squares' estimate of it: from a third to three times, in steps of 1.5.
 _LEPSKI_SCALES = 1.5 ** np.arange(7) / 3
 _TRUNCATION_SCALES = (6.0, 3.5, 2.5, 2.0)
+# In tuning-free thresholds. Heavy tails stay far inside the first, and get the literal rules.
+_ABSURD_THRESHOLDS, _LARGE_THRESHOLDS = 10_000, 100
 _CLASSICAL_MADS = 1.345 / 0.6745
 
 
@@ -27,11 +29,20 @@ def select(solve: Solve, data: Data, options: Options, rule: str, choose_bounds:
         trial = options._replace(tau_rule=TAU_RULES["auto"]) if rule in THRESHOLD_RULES else options
         options = options._replace(truncate_scales=_choose_truncation(solve, data, trial))
     if rule in THRESHOLD_RULES:
-        # This fit also checks the data.
+        data = without_absurd_values(solve, data, options)
         least_squares = solve(data, options)
         if least_squares.n_samples > 1:
             options = options._replace(tau=THRESHOLD_RULES[rule](solve, data, options, least_squares))
     return options
+
+
+def without_absurd_values(solve: Solve, data: Data, options: Options) -> Data:
+    """Pull in any y that lies so far out that it alone would set a standard deviation."""
+    robust = solve(data, options._replace(tau_rule=TAU_RULES["tuning-free"]))
+    fitted = _predict(robust, data, options)
+    residuals = data.y - fitted
+    pulled = fitted + np.sign(residuals) * _LARGE_THRESHOLDS * robust.tau
+    return data._replace(y=np.where(np.abs(residuals) > _ABSURD_THRESHOLDS * robust.tau, pulled, data.y))
 
 
 def _weights(data: Data) -> np.ndarray:

@@ -186,6 +186,15 @@ def test_one_huge_value_acts_as_a_large_one(tau, shape, value):
         assert_same_fit(ah.fit(X, huge, tau=tau), ah.fit(X, large, tau=tau))
 
 
+@pytest.mark.parametrize("tau", ["paper", "lepski"])
+def test_one_huge_value_does_not_set_the_papers_standard_deviation(tau):
+    X, y = sample()
+    fits = [ah.fit(X, np.r_[value, y[1:]], tau=tau) for value in (1e3, 999999999, 1e15, 1e300)]
+    errors = [np.abs(parameters(fit) - np.r_[1, TRUTH]).max() for fit in fits]
+    assert max(errors[1:]) < 2 * errors[0]
+    assert_same_fit(fits[1], fits[3])
+
+
 @pytest.mark.parametrize("every", [20, 5])
 @pytest.mark.parametrize("size", [1e3, 1e9])
 def test_many_outliers(every, size):
