@@ -135,7 +135,7 @@ def against_ilamm(settings: argparse.Namespace) -> None:
     """Compare on a few problems only, since ILAMM takes about half a minute for each."""
     rows = []
     for cell in list(CELLS)[: 1 if settings.quick else 4]:
-        problems = draw(cell, CELLS[cell], settings)[: 1 if settings.quick else 4]
+        problems = draw(cell, CELLS[cell], settings)[: 1 if settings.quick else 3]
         fitted = [
             ours(problems, penalty="scad"),
             ours(problems, penalty="mcp"),

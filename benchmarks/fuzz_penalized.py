@@ -101,7 +101,13 @@ def check(seed: int) -> str | None:
     X, y, options = random_problem(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ah.ConvergenceWarning)
-        path = ah.fit_path(X, y, **options)
+        warnings.simplefilter("ignore", ah.MeanShiftWarning)
+        warnings.simplefilter("error", RuntimeWarning)
+        if seed % 10 == 0 and np.count_nonzero(options.get("weights", np.ones(len(y)))) >= 3:
+            truncate = options["truncate"] if seed % 30 else "auto"
+            path = ah.fit_penalized(X, y, cv=3, **options | {"truncate": truncate}).path
+        else:
+            path = ah.fit_path(X, y, **options)
     if not (np.isfinite(path.coefs).all() and np.isfinite(path.intercepts).all() and path.tau > 0):
         return "not finite"
     names = ("weights", "penalty", "l1_ratio", "penalty_factor", "standardize", "fit_intercept")

@@ -72,7 +72,7 @@ def skglm_path(X: Array, y: Array, tau: float, alphas: Array) -> Array:
 def compare_paths(name: str, X: Array, y: Array, tau: float, every_peer: bool) -> dict[str, float]:
     """Print one shape's table and return its times in seconds."""
     results = {}
-    for label, matrix in (("fit_path", X), ("fit_path, C order", np.ascontiguousarray(X))):
+    for label, matrix in (("ahuber_cpp", X), ("ahuber_cpp, C order", np.ascontiguousarray(X))):
         call = partial(ah.fit_path, matrix, y, tau=tau)
         seconds, path = fastest(call)
         results[label] = seconds, np.c_[path.intercepts, path.coefs], f"{peak_megabytes(call):.0f}"
@@ -91,11 +91,11 @@ def compare_paths(name: str, X: Array, y: Array, tau: float, every_peer: bool) -
     rows = []
     for label, (seconds, fits, megabytes) in results.items():
         worst = violations(X, y, fits[:, 1:], fits[:, 0], alphas[: len(fits)], tau).max()
-        ratio = seconds / results["fit_path"][0]
+        ratio = seconds / results["ahuber_cpp"][0]
         rows.append([label, 1e3 * seconds, ratio, seconds / one_pass, megabytes, f"{worst:.0e}", len(fits)])
     print(
         markdown_table(
-            [name, "ms", "÷ fit_path", "X'v passes", "peak MB", "violation ÷ alpha", "alphas"], rows
+            [name, "ms", "÷ ahuber_cpp", "X'v passes", "peak MB", "violation ÷ alpha", "alphas"], rows
         )
     )
     return {label: result[0] for label, result in results.items()} | {"X'v": one_pass}
@@ -105,7 +105,7 @@ def paths(settings: argparse.Namespace) -> dict[str, dict[str, float]]:
     times = {shape[0]: compare_paths(*shape, settings.every_peer) for shape in path_problems(settings.data)}
     rows = []
     for peer in ("hdhuber", "hqreg", "skglm"):
-        if ratios := [shape[peer] / shape["fit_path"] for shape in times.values() if peer in shape]:
+        if ratios := [shape[peer] / shape["ahuber_cpp"] for shape in times.values() if peer in shape]:
             rows.append([peer, float(gmean(ratios)), min(ratios), len(ratios)])
     print(markdown_table(["Speed-up of fit_path against", "geometric mean", "least", "shapes"], rows))
     return times
@@ -114,7 +114,7 @@ def paths(settings: argparse.Namespace) -> dict[str, dict[str, float]]:
 def cross_validation(_: argparse.Namespace) -> dict[str, dict[str, float]]:
     X, y, truth, _intercept = linear(generator("speed", "cv"), 100, 500, "t2", correlation=0.5)
     seconds, fit = fastest(partial(ah.fit_penalized, X, y))
-    results = {"fit_penalized": (seconds, fit.coef)}
+    results = {"ahuber_cpp": (seconds, fit.coef)}
     for label, peer in (("hqreg", rpeers.HQREG_CV), ("adaHuber", rpeers.ADAHUBER_CV)):
         if found := rpeers.run(peer, [(X, y)], repeats=3)[0]:
             results[label] = found.seconds, found.coefficients[1:]
@@ -122,7 +122,7 @@ def cross_validation(_: argparse.Namespace) -> dict[str, dict[str, float]]:
         [label, 1e3 * own, own / seconds, np.linalg.norm(coef - truth)]
         for label, (own, coef) in results.items()
     ]
-    print(markdown_table(["5-fold CV, 100 × 500", "ms", "÷ fit_penalized", "slope error"], rows))
+    print(markdown_table(["5-fold CV, 100 × 500", "ms", "÷ ahuber_cpp", "slope error"], rows))
     return {"CV, 100 × 500": {label: result[0] for label, result in results.items()}}
 
 

@@ -239,8 +239,7 @@ class Search:
         """Raise tau while higher rungs predict better by their own loss.
 
         Under skewed noise of varying spread a robust loss favours the bulk however large n is. Otherwise all
-        rungs estimate the same slopes, and a higher one wins only by chance, so the first step needs
-        evidence.
+        rungs estimate the same slopes, and a higher one wins only by chance: the first step needs evidence.
         """
         top = max(self.rungs, key=lambda rung: rung.tau)
         needed = _CLIMB[0]

@@ -180,7 +180,10 @@ class PathSolver {
         set_level(alpha);
       }
       const Index before = budget;
-      const Termination termination = solver_.solve(target, settings_.solver, budget);
+      // A stage that is only approached by small steps need not be solved exactly before it is reweighted.
+      const double stage =
+          tightening_ && !solver_.is_exact() ? std::max(target, 0.3 * solver_.violation(target)) : target;
+      const Termination termination = solver_.solve(stage, settings_.solver, budget);
       if (!tightening_ || budget == before) return termination;
       if (termination != Termination::converged) {
         set_level(alpha);
@@ -192,6 +195,7 @@ class PathSolver {
   Termination solve_everywhere(double alpha, double target, Index& budget) {
     const double margin = alpha < 0.95 * alpha_ ? 0.9 : 0.95;
     alpha_ = alpha;
+    solver_.next_alpha();
     shed(0.9 * margin * threshold(alpha));
     admit(margin * threshold(alpha));
     for (;;) {

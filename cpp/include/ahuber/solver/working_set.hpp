@@ -50,10 +50,12 @@ class WorkingSetSolver {
   /// The size of a pull that rounding could explain, at the last `violation`.
   double rounding() const { return rounding_; }
 
+  /// To be called at each new alpha, for which a factor would have needed updates.
+  void next_alpha() { spent_ = std::max(0.0, spent_ - upkeep_); }
+
   /// Steps until `violation` is at most `goal`. Each step takes one from `budget`.
   Termination solve(double goal, Solver solver, Index& budget) {
     conjugate_.restart();
-    spent_ = 0;
     for (Index steps = 1;; ++steps) {
       if (violation(goal) <= goal) return Termination::converged;
       if (budget <= 0) return Termination::iteration_limit;
@@ -87,21 +89,24 @@ class WorkingSetSolver {
     return conjugate_.step();
   }
 
-  /// A factor pays while a solve costs less than a product. Past that, conjugate gradients get as much work
-  /// as building the factor would take; if they use it up, the problem is hard and the factor is built.
+  /// A factor pays while a solve costs less than a product. Past that, conjugate gradients run until they
+  /// have cost as much more than keeping a factor would have as it takes to build one.
   bool factor_pays() {
     const auto size = static_cast<double>(free_count_);
     if (size <= trusted_size_) return true;
+    const Columns& source = state_.columns.source;
     const auto entries = static_cast<double>(state_.columns.entries(state_.working));
-    const double share = size / static_cast<double>(state_.working.size());
-    if (size * size <= 1.1 * share * entries && size <= 1500) return true;
-    spent_ += 2 * entries * (state_.columns.source.is_dense() ? 1 : 8) +
-              10 * static_cast<double>(state_.columns.length);
-    const double most = std::sqrt(std::max(2e8, static_cast<double>(state_.columns.source.bytes())) / 8);
-    const double building =
-        size * share * entries * (state_.columns.source.is_dense() ? 0.125 : 4) + std::pow(size, 3) / 24;
-    if (size > most || spent_ < 2 * building) return false;
-    trusted_size_ = std::min(most, 1.25 * size);
+    const double free_entries = entries * size / static_cast<double>(state_.working.size());
+    if (size * size <= 1.1 * free_entries && size <= 2000) return true;
+    // Costs are in dense entries read. The factor takes at most 200 MB, or as much as X.
+    const double entry_cost = source.is_dense() ? 1 : 6;
+    const double most = std::sqrt(std::max(2e8, static_cast<double>(source.bytes())) / 8);
+    const double gram = size * free_entries * (source.is_dense() ? 0.125 : 3), cube = std::pow(size, 3);
+    upkeep_ = 0.4 * gram + 0.06 * cube;
+    spent_ += 2 * entry_cost * entries + 10 * static_cast<double>(state_.columns.length) + 100 * size;
+    if (size > most || spent_ < upkeep_ + gram + cube / 24) return false;
+    trusted_size_ = std::min(most, 1.3 * size);
+    spent_ = 0;
     return true;
   }
 
@@ -132,7 +137,8 @@ class WorkingSetSolver {
   std::vector<Violator> violators_;
   Indices entering_;
   Index free_count_ = 0;
-  double free_violation_ = 0, held_violation_ = 0, rounding_ = 0, spent_ = 0, trusted_size_ = 100;
+  double free_violation_ = 0, held_violation_ = 0, rounding_ = 0, spent_ = 0, upkeep_ = 0,
+         trusted_size_ = 100;
   bool factored_ = true;
   /// The fitted values are so large that their rounding blurs tau.
   bool lost_ = false;
