@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from ._fit import _warn, fit
 from ._folds import make_splits
 from ._inputs import Data, prepare
 from ._options import choose, make_options, warn_unconverged
@@ -116,6 +115,8 @@ def fit_penalized(
     -----
     ConvergenceWarning
         If the solver stopped short of `tol`.
+    MeanShiftWarning
+        If a few one-sided values move the mean far from the bulk of the data.
 
     Examples
     --------
@@ -135,20 +136,15 @@ def fit_penalized(
     )
     if not (cross_validated or _is(truncate, "auto") or _is(tau, "paper")):
         with progress_bar(1, "fit", progress) as bar:
-            return PenalizedFit(_final_path(problem, _tau_for(problem, grid), grid, bar.update))
-
-    with progress_bar(_SEARCH_STEPS, "cross-validation", progress) as bar:
-        steps = _Steps(bar.update)
-        search = Search(problem, make_splits(cv, data, groups, random_state), grid, rule, steps.advance)
-        if _is(tau, "auto"):
-            search.coarsen()
-        if _is(truncate, "auto"):
-            search.choose_truncation()
-        rung = search.refine(_search_tau(search, cross_validated))
-        record = search.describe(rung)
-        path = _final_path(problem, rung.tau, Alphas(record.alphas, len(record.alphas)), lambda _: None)
-        steps.finish()
-    return PenalizedFit(path, rung.chosen, record, rung.selection_frequency)
+            result: Any = PenalizedFit(problem.path(_tau_for(problem, grid), grid, bar.update))
+    else:
+        with progress_bar(_SEARCH_STEPS, "cross-validation", progress) as bar:
+            steps = _Steps(bar.update)
+            search = Search(problem, make_splits(cv, data, groups, random_state), grid, rule, steps.advance)
+            result = _searched_fit(search, cross_validated, _is(truncate, "auto"))
+            steps.finish()
+    _warn([result])
+    return result
 
 
 def fit_path(
@@ -224,7 +220,10 @@ def fit_path(
             search = Search(problem, make_splits(5, data), grid, "min", lambda _: None)
             search.coarsen()
             search.choose_truncation()
-        return _final_path(problem, _tau_for(problem, grid), grid, bar.update)
+        path = problem.path(_tau_for(problem, grid), grid, bar.update)
+    if not path.converged:
+        warn_unconverged(path.termination, float(path.optimality.max()))
+    return path
 
 
 def _is(value: Any, name: str) -> bool:
@@ -250,8 +249,6 @@ def _tau_for(problem: Problem, grid: Alphas) -> float:
 
 def _lepski_tau(problem: Problem) -> float:
     """Apply Lepski's rule, which is for few columns, to those that a lasso at the noise level selects."""
-    from ._fit import fit
-
     data, options = problem.data, problem.options
     columns, bounds = problem.core.pilot_columns()
     columns = columns[: int(problem.n) // 2]
@@ -282,11 +279,16 @@ def _search_tau(search: Search, cross_validated: bool) -> Rung:
     return search.choose_tau() if rule == "auto" else search.follow_rule(rule == "tuning-free")
 
 
-def _final_path(problem: Problem, tau: float, grid: Alphas, report: Callable[[int], None]) -> PathFit:
-    path = problem.path(tau, grid, report)
-    if not path.converged:
-        warn_unconverged(path.termination, float(np.max(path.optimality)), stacklevel=4)
-    return path
+def _searched_fit(search: Search, cross_validated: bool, choose_truncation: bool) -> PenalizedFit:
+    problem = search.problem
+    if problem.tau_rule == "auto":
+        search.coarsen()
+    if choose_truncation:
+        search.choose_truncation()
+    rung = search.refine(_search_tau(search, cross_validated))
+    record = search.describe(rung)
+    path = problem.path(rung.tau, Alphas(record.alphas, len(record.alphas)), lambda _: None)
+    return PenalizedFit(path, rung.chosen, record, rung.selection_frequency, rung.classical * problem.unit)
 
 
 class _Steps:

@@ -146,6 +146,7 @@ class PenalizedFit(LinearModel):
     selected : ndarray of int
         The columns with non-zero coefficients.
     converged : bool
+        Whether this fit, and every point of `path`, met the tolerance.
     termination : {"converged", "iteration_limit", "stalled"}
     n_iter : int
         Steps of the solver at `alpha`.
@@ -167,6 +168,7 @@ class PenalizedFit(LinearModel):
         point: int = 0,
         cv: CrossValidation | None = None,
         selection_frequency: np.ndarray | None = None,
+        bulk_scale: float = 0.0,
     ) -> None:
         self.coef = path.coefs[point].copy()
         self.intercept = float(path.intercepts[point])
@@ -184,6 +186,7 @@ class PenalizedFit(LinearModel):
         self.path = path if len(path.alphas) > 1 else None
         self.cv = cv
         self.selection_frequency = selection_frequency
+        self._bulk_scale = max(bulk_scale, self.tau)
 
     @property
     def converged(self) -> bool:

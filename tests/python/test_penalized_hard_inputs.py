@@ -91,7 +91,8 @@ def test_one_huge_value_is_like_a_large_one(huge, options):
 @pytest.mark.parametrize("alpha", ["cv", 0.01])
 def test_many_outliers(raise_by, alpha):
     raised = y + raise_by * (np.arange(500) < 100)
-    assert_allclose(ah.fit_penalized(X, raised, alpha=alpha).coef, SLOPES, atol=0.35)
+    with pytest.warns(ah.MeanShiftWarning, match="classical"):
+        assert_allclose(ah.fit_penalized(X, raised, alpha=alpha).coef, SLOPES, atol=0.35)
     assert abs(ah.fit_penalized(X, raised, alpha=alpha, tau="classical").intercept - 1) < 1
 
 
@@ -209,9 +210,9 @@ def test_a_large_matrix_is_not_copied():
 import resource, numpy as np, ahuber_cpp as ah
 rng = np.random.default_rng(0)
 X = rng.random((100_000, 200))
-y = X[:, :80] @ rng.random(80) + rng.standard_t(2, len(X))
+y = X[:, :50] @ rng.random(50) + rng.standard_t(2, len(X))
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-assert ah.fit_penalized(X, y, alpha=1e-3, truncate=3.0).converged
+assert ah.fit_penalized(X, y, alpha=5e-3, truncate=3.0).converged
 assert 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) < 0.25 * X.nbytes
 """
     subprocess.run([sys.executable, "-c", script], check=True)

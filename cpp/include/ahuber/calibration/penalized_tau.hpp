@@ -61,9 +61,9 @@ struct Pilot {
   Indices columns = {};
 };
 
-/// Whether some column's slope at this tau differs beyond chance from its slope at `top`, which clips little.
-/// That is the bias that skewed noise of varying spread causes.
-inline bool clipping_is_biased(const PenalizedProblem& problem, WorkingColumns& columns,
+/// How far some column's slope at this tau is from its slope at the higher `top`: the largest squared
+/// z-score, less the 2 log d that chance explains. Skewed noise of varying spread causes such a gap.
+inline double evidence_of_bias(const PenalizedProblem& problem, WorkingColumns& columns,
                                const Vector& residuals, double tau, double top) {
   const ResidualLaw law(residuals, problem.weights);
   Vector gap = Vector::Zero(residuals.size());
@@ -78,9 +78,28 @@ inline bool clipping_is_biased(const PenalizedProblem& problem, WorkingColumns& 
   weighted.array() *= gap.array();
   columns.cross_squares(all, weighted.data(), variances.data());
   const double typical = std::accumulate(weighted.begin(), weighted.end(), 0.0);
-  const double chance = 2 * std::log(static_cast<double>(all.size())) + 7;
-  return typical > 1e-20 * square(tau) &&
-         (problem.n * slopes.array().square() > chance * variances.array().max(typical)).any();
+  if (!(typical > 1e-20 * square(tau))) return 0;
+  return problem.n * (slopes.array().square() / variances.array().max(typical)).maxCoeff() -
+         2 * std::log(static_cast<double>(all.size()));
+}
+
+/// Raises tau towards `top` while clipping shows a bias. The first step needs clear evidence, and a
+/// step past rows that stay outside as tau rises, which are gross errors, needs more.
+inline double climb_from_bulk(const PenalizedProblem& problem, WorkingColumns& columns,
+                              const Vector& residuals, double tau, double top) {
+  constexpr double fair = 0, clear = 7, certain = 18;
+  const ResidualLaw law(residuals, problem.weights);
+  for (bool first = true; tau < top; first = false) {
+    const bool thinning = 1 - law.inside(0, 6 * tau).weight <= 0.6001 * (1 - law.inside(0, tau).weight);
+    const auto shows_bias = [&](double higher) {
+      return evidence_of_bias(problem, columns, residuals, tau, higher) > (!thinning ? certain
+                                                                           : first   ? clear
+                                                                                     : fair);
+    };
+    if (!shows_bias(top) && !(thinning && 4 * tau < top && shows_bias(4 * tau))) break;
+    tau = std::min(2.5 * tau, top);
+  }
+  return tau;
 }
 
 /// A scaled lasso: alpha = rms(psi) sqrt(2 log(d / k) / n) for k selected columns, and tau by the rule, fall
@@ -117,10 +136,8 @@ inline Pilot run_pilot(const PenalizedProblem& problem, const Penalty& given, Ta
     if (settled || crowded || level < 1e-3 * least_penalized_tau) break;
     solver.set_tau(pilot.tau);
   }
-  while (tau.rule == TauRule::automatic && pilot.tau < found.tuning_free &&
-         clipping_is_biased(problem, solver.columns(), residuals, pilot.tau, found.tuning_free)) {
-    pilot.tau = std::min(2.5 * pilot.tau, found.tuning_free);
-  }
+  if (tau.rule == TauRule::automatic)
+    pilot.tau = climb_from_bulk(problem, solver.columns(), residuals, pilot.tau, found.tuning_free);
   for (const Index column : problem.columns->all) {
     if (solver.state().coef[column] != 0) pilot.columns.push_back(column);
   }
