@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import sample
-from penalized_oracle import worst_violation
+from penalized_oracle import violations, worst_violation
 from scipy import sparse
 
 import ahuber_cpp as ah
@@ -31,7 +31,10 @@ def test_ill_conditioned_columns():
     years = np.linspace(1990, 2025, 500)
     for powers in (years[:, None] ** [1, 2, 3], ((years - 1990) / 35)[:, None] ** np.arange(1, 9)):
         response = np.sin(years / 6) + 0.1 * (y - X @ SLOPES)
-        assert worst_violation(powers, response, ah.fit_path(powers, response, tau=0.2)) <= 1e-4
+        path, means = ah.fit_path(powers, response, tau=0.2), powers.mean(axis=0)
+        # Against uncentred years, the intercept's last bit alone would count as a violation.
+        intercepts = path.intercepts + path.coefs @ means
+        assert violations(powers - means, response, path.coefs, intercepts, path.alphas, 0.2).max() <= 1e-4
         basis = np.linalg.qr(powers - powers.mean(axis=0))[0]
         unpenalized = ah.fit_penalized(powers, response, alpha=0.0, tau=0.2).predict(powers)
         assert_allclose(unpenalized, ah.fit(basis, response, tau=0.2).predict(basis), atol=1e-4)
