@@ -72,7 +72,7 @@ class Fit(LinearModel):
     rank : int
         The rank of X, with the intercept.
     aliased : list of int
-        Columns that are constant or depend on earlier ones.
+        Columns that are constant or depend on others.
     bounds : (ndarray, ndarray) or None
         Truncation bounds, which `predict` applies again.
     feature_names : list of str or None

@@ -13,6 +13,7 @@ from oracles import (
     assert_same_fit,
     huber_objective,
     huber_residuals,
+    largest_cosine,
     least_squares,
     parameters,
     sample,
@@ -69,6 +70,18 @@ def test_polynomials_fit_as_in_an_orthogonal_basis(tau, layout, low, high, degre
     fit = ah.fit(layout(powers), y, tau=tau)
     assert fit.rank == degree + 1
     assert_allclose(fit.predict(powers), ah.fit(orthogonal, y, tau=tau).predict(orthogonal), atol=1e-5)
+
+
+@pytest.mark.parametrize("tau", [np.inf, "auto"])
+@pytest.mark.parametrize(("count", "width"), [(30, 0.02), (60, 0.02), (100, 0.002), (200, 0.1)])
+def test_a_smooth_basis_with_no_clear_rank(tau, count, width):
+    rng = np.random.default_rng(0)
+    x = rng.random(3000)
+    X = np.exp(-((x[:, None] - np.linspace(0, 1, count)) ** 2) / width)
+    y = np.sin(9 * x) + 0.1 * rng.standard_t(3, 3000)
+    fit = ah.fit(X, y, tau=tau)
+    assert largest_cosine(fit, X, y) < 1e-4
+    assert np.mean((fit.predict(X) - np.sin(9 * x)) ** 2) < 2 * fit.rank * 0.03 / 3000
 
 
 def test_longley():

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "ahuber/design/column_order.hpp"
 #include "ahuber/design/scans.hpp"
 
 namespace ahuber::detail {
@@ -75,9 +76,7 @@ class GeometryBuilder {
   }
 
  private:
-  /// A Gram matrix resolves a column only when this share of its squared norm is its own.
-  static constexpr double least_share = 1e-6, least_single_share = 1e-3;
-  static constexpr int most_refinements = 8;
+  static constexpr int most_refinements = 10;
 
   void recompute() {
     precision_ = Precision::full;
@@ -113,75 +112,59 @@ class GeometryBuilder {
     return noise;
   }
 
-  void factor(double share, const Vector& noise) {
+  /// Factors the Gram matrix in the columns' own order, and returns whether the columns kept are well
+  /// conditioned.
+  bool factor_soundly(double share) {
+    const Vector squares = sums_.gram.diagonal();
     geometry_.gram =
-        Cholesky(sums_.gram, (share * sums_.gram.diagonal()).cwiseMax(noise.cwiseAbs2()), rows_.team());
+        Cholesky(sums_.gram, (share * squares).cwiseMax(column_noise().cwiseAbs2()), rows_.team());
+    // Small pivots can compound, which a step of inverse iteration on the correlations shows.
+    const Vector norms = squares.cwiseSqrt();
+    Vector probe(norms.size());
+    for (Index col = 0; col < probe.size(); ++col)
+      probe[col] = norms[col] * (static_cast<double>(col * 37 % 17) - 7.7);
+    probe = geometry_.gram.solve(std::move(probe)).cwiseProduct(norms).normalized();
+    return geometry_.gram.whiten(probe.cwiseProduct(norms)).squaredNorm() < 100 / share;
   }
 
   bool single_precision_serves() {
-    factor(least_single_share, column_noise());
-    return geometry_.gram.rank() == (sums_.gram.diagonal().array() > 0).count();
+    return factor_soundly(1e-3) && geometry_.gram.rank() == (sums_.gram.diagonal().array() > 0).count();
   }
 
-  /// The combination of the unreplaced design that is column `col` less its projection on the kept columns
-  /// before it. Its error then lies in their span, where the next factorisation removes it.
-  Vector residual_combination(Index col) const {
-    Vector overlaps = Vector::Zero(sums_.gram.rows());
-    overlaps.head(col) = sums_.gram.col(col).head(col);
-    overlaps = geometry_.gram.whiten(std::move(overlaps));
-    overlaps.tail(overlaps.size() - col).setZero();
-    Vector combination = -geometry_.gram.unwhiten(std::move(overlaps));
-    combination[col] = 1;
-    return rows_.basis().expand(std::move(combination));
-  }
-
-  Matrix residual_combinations(const std::vector<Index>& columns) const {
+  /// The combinations of the unreplaced design that are the columns less their projections on those admitted.
+  Matrix residual_combinations(const ColumnOrder& order, const std::vector<Index>& columns) const {
     Matrix combinations(rows_.columns(), columns.size());
-    const auto task = [&](Index k, int) { combinations.col(k) = residual_combination(columns[k]); };
+    const auto task = [&](Index k, int) {
+      combinations.col(k) = rows_.basis().expand(order.residual(sums_.gram, columns[k]));
+    };
     rows_.team().run(combinations.cols(), task, rows_.columns() > 128);
     return combinations;
   }
 
   /// Replaces the columns that the Gram matrix cannot resolve by their residuals, computed from the rows,
-  /// until each is resolved or is rounding alone. This is as accurate as a QR factorisation.
+  /// until each is resolved or is rounding alone. This is as accurate as a pivoted QR factorisation.
   void separate_columns() {
-    const Vector unreplaced_noise = column_noise();
-    const Vector unreplaced_squares = sums_.gram.diagonal();
-    Vector noise = unreplaced_noise;
-    factor(least_share, noise);
-    if (geometry_.gram.rank() == rows_.columns()) return;
+    const bool sound = factor_soundly(least_own_share);
+    if (sound && geometry_.gram.rank() == (sums_.gram.diagonal().array() > 0).count()) return;
     record_variances();
-    for (int round = 0; round < most_refinements; ++round) {
-      std::vector<Index> unresolved = unresolved_columns(noise);
-      if (unresolved.empty()) break;
-      // A tiny residual may be only error along an earlier column that is now unresolved, so it must wait
-      // too.
-      Vector doubts = noise;
-      for (const Index col : rows_.basis().derived) {
-        const bool tiny = geometry_.gram.pivot(col) < 1e-13 * unreplaced_squares[col];
-        if (tiny && col > unresolved.front() && !geometry_.gram.skipped(col)) doubts[col] = infinity;
-      }
-      if (doubts != noise) {
-        factor(least_share, doubts);
-        unresolved = unresolved_columns(noise);
-      }
-      const Matrix combinations = residual_combinations(unresolved);
-      noise(unresolved) = combinations.cwiseAbs().transpose().lazyProduct(unreplaced_noise);
-      replace_columns(unresolved, combinations);
+    ColumnOrder order(sums_.gram.diagonal(), rows_.team());
+    if (sound) order.trust(geometry_.gram);
+    // A smaller part of a column would need a coefficient so large that rounding spoils the fitted values.
+    const Vector least_parts = 1e-12 * sums_.gram.diagonal().cwiseSqrt(), unreplaced_noise = column_noise();
+    Vector noise = unreplaced_noise.cwiseMax(least_parts);
+    for (int round = 0;; ++round) {
+      const std::vector<Index> doubtful = order.admit(sums_.gram, noise);
+      if (doubtful.empty() || round == most_refinements) break;
+      const Matrix combinations = residual_combinations(order, doubtful);
+      noise(doubtful) = combinations.cwiseAbs().transpose().lazyProduct(unreplaced_noise);
+      noise = noise.cwiseMax(least_parts);
+      replace_columns(doubtful, combinations);
       recompute();
-      factor(least_share, noise);
     }
-    retire_aliased_columns();
-  }
-
-  /// The skipped columns that may be more than rounding.
-  std::vector<Index> unresolved_columns(const Vector& noise) const {
-    std::vector<Index> unresolved;
-    for (Index col = 0; col < noise.size(); ++col) {
-      const double doubt = std::max(geometry_.gram.pivot(col), 1e-13 * sums_.gram(col, col));
-      if (geometry_.gram.skipped(col) && doubt > square(noise[col])) unresolved.push_back(col);
-    }
-    return unresolved;
+    Vector least_pivots = Vector::Zero(rows_.columns());
+    least_pivots(order.left_out()).setConstant(infinity);
+    geometry_.gram = Cholesky(sums_.gram, least_pivots, rows_.team());
+    retire_aliased_columns(order);
   }
 
   void record_variances() {
@@ -204,12 +187,14 @@ class GeometryBuilder {
   }
 
   /// Aliased columns never get a coefficient, so no pass need compute their residuals.
-  void retire_aliased_columns() {
+  void retire_aliased_columns(const ColumnOrder& order) {
     Basis basis = rows_.basis();
     std::vector<Index> aliased, kept;
     for (const Index col : basis.derived) (geometry_.gram.skipped(col) ? aliased : kept).push_back(col);
     if (aliased.empty()) return;
-    geometry_.null_space = residual_combinations(aliased);
+    // With no clear gap between the columns kept and left out, sharing their effects would move the fitted
+    // values.
+    if (order.least_share() > 1e-14) geometry_.null_space = residual_combinations(order, aliased);
     for (Index from = 0, to = 0; from < basis.combinations.cols(); ++from) {
       if (!geometry_.gram.skipped(basis.derived[from]))
         basis.combinations.col(to++) = basis.combinations.col(from);

@@ -34,7 +34,7 @@ struct Fit {
   Ladder ladder;
   Bounds bounds;
 
-  /// The rank of X with the intercept, and the columns that depend on earlier ones. Constant columns get 0,
+  /// The rank of X with the intercept, and the columns that depend on others. Constant columns get 0,
   /// and the others share their effect with the least standardised norm.
   Index rank = 0;
   std::vector<Index> aliased;

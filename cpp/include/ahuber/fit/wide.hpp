@@ -45,7 +45,7 @@ class WideDesign {
     fit.intercept -= fit.coef.dot(basis_.centre);
     fit.huber_intercept -= fit.coef.dot(basis_.centre);
     fit.bounds = basis_.bounds;
-    // Generic columns past the rank are the ones that depend on earlier ones.
+    // Generic columns past the rank are the ones that depend on the others.
     fit.aliased.resize(columns_ - (fit.rank - basis_.offset()));
     std::iota(fit.aliased.begin(), fit.aliased.end(), fit.rank - basis_.offset());
     fit.working_coefs = {};

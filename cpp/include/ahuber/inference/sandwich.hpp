@@ -39,7 +39,7 @@ inline void require_identified(const Fit& fit, bool intercept, const InferenceOp
   if (fit.aliased.empty()) return;
   throw NoInference(
       "X has aliased " + name_columns(fit.aliased, options.names) +
-      ": constant, or a combination of earlier columns. The coefficients are not identified until you "
+      ": constant, or a combination of other columns. The coefficients are not identified until you "
       "drop " +
       (fit.aliased.size() == 1 ? "it" : "them"));
 }
