@@ -81,7 +81,8 @@ def fit_penalized(
     groups : array_like of shape (n,), optional
         Labels for the splitter. Counted folds keep each group whole.
     rule : {"min", "1se"}, default "min"
-        The alpha of least held-out loss, or the largest within one standard error of it.
+        The alpha of least held-out loss, or the largest within one standard error of it. For SCAD and
+        MCP, whose curves have a flat floor, "min" is the middle of that floor.
     random_state : int, numpy generator or None, default 0
         Shuffles counted folds.
     weights : array_like of shape (n,), optional

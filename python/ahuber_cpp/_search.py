@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ._folds import Split
-from ._penalized_problem import Alphas, Problem
+from ._penalized_problem import PENALTIES, Alphas, Problem
 from ._penalized_result import CrossValidation
 
 RULES = {"min": 0, "1se": 1}
@@ -52,11 +52,10 @@ def _first_least(scores: np.ndarray) -> int:
     return int(np.argmax(scores <= least + _TIE * min(abs(least), scores[0] - least + 1e-3 * abs(least))))
 
 
-def _best_alpha(scores: np.ndarray) -> int:
-    """Return the least score's position: for SCAD and MCP, the middle of a flat stretch, far from a jump."""
-    first = _first_least(scores)
-    length = np.argmax(np.append(scores[first:] > scores[first] + _TIE**1.5 * abs(scores[first]), True))
-    return first + int(length) // 2 if first > 0 else 0
+def _middle_of_valley(scores: np.ndarray, best: int, depth: float) -> int:
+    """Return the middle of the run of scores around `best` that exceed it by at most this share."""
+    walls = np.flatnonzero(np.r_[True, scores > scores[best] * (1 + depth), True]) - 1
+    return int(walls[walls < best].max() + walls[walls > best].min() + 1) // 2 if best > 0 else 0
 
 
 class Search:
@@ -131,7 +130,7 @@ class Search:
     def rung(self, tau: float) -> Rung:
         """Cross-validate alpha at one tau, by the held-out loss at that tau."""
         alphas, losses = self._walk_alphas(tau)
-        best = chosen = _best_alpha(losses.sum(axis=0))
+        best = chosen = _first_least(losses.sum(axis=0))
         residuals, selected = self.core.held_out(best)
         folds = len(self.fold_weights)
         classical, tuning_free = self.core.thresholds(residuals, self.weights, len(selected) / folds)
@@ -146,6 +145,10 @@ class Search:
         errors = np.sqrt(self.fold_weights @ (by_fold - scores) ** 2 / max(folds - 1, 1))
         if self.rule == "1se":
             chosen = int(np.argmax(scores <= scores[best] + errors[best]))
+        elif self.problem.penalty.kind != PENALTIES["l1"]:
+            # SCAD's and MCP's curves have a flat floor, whose least point is noise and may lie by a jump.
+            chosen = _middle_of_valley(scores, best, min(12 / self.problem.n, 0.15))
+        if chosen != best:
             selected = self.core.held_out(chosen)[1]
         frequency = np.bincount(selected, minlength=self.problem.data.X.shape[1]) / folds
         self.rungs.append(
