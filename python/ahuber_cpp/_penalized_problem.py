@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._fit import fit_data
 from ._inputs import Data, as_vector
 from ._native import core
-from ._options import Options, choose, flag, positive_integer, positive_number
+from ._options import WEIGHT_TYPES, Options, choose, flag, make_options, positive_integer, positive_number
 from ._penalized_result import PathFit
+from ._selection import without_absurd_values
 
 PENALTIES = {"l1": 0, "scad": 1, "mcp": 2}
 
@@ -119,7 +121,10 @@ class Problem:
     def paper_levels(self) -> tuple[float, float]:
         """Return the paper's tau and alpha at c = 1, with n / log d effective rows and t = log n."""
         weights = None if self.data.weights is None else self.data.weights / self.data.weights.max()
-        y = self.data.y if weights is None else np.where(weights > 0, self.data.y, 0.0)
+        constant = self.data._replace(X=np.empty((len(self.data.y), 0)))
+        options = make_options(0, weight_type=list(WEIGHT_TYPES)[self.options.weight_type])
+        y = without_absurd_values(fit_data, constant, options).y
+        y = y if weights is None else np.where(weights > 0, y, 0.0)
         deviations = y - np.average(y, weights=weights)
         reach = float(np.abs(deviations).max()) or 1.0
         spread = reach / self.unit * math.sqrt(np.average((deviations / reach) ** 2, weights=weights)) or 1.0

@@ -90,6 +90,11 @@ def test_one_huge_value_is_like_a_large_one(huge, options):
     assert_allclose(other.predict(X), large.predict(X), atol=1e-5)
 
 
+def test_one_huge_value_does_not_set_the_papers_levels():
+    fits = [ah.fit_penalized(X, np.r_[value, y[1:]], tau="paper") for value in (1e15, 1e300)]
+    assert fits[0].tau == pytest.approx(fits[1].tau) and fits[0].tau < 1e4
+
+
 @pytest.mark.parametrize("raise_by", [1e3, 1e9])
 @pytest.mark.parametrize("alpha", ["cv", 0.01])
 def test_many_outliers(raise_by, alpha):
