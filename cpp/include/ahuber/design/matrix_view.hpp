@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <variant>
 
-#include "ahuber/core/errors.hpp"
+#include "ahuber/core/parallel.hpp"
 
 namespace ahuber {
 
@@ -57,6 +57,16 @@ struct SparseView {
                            : static_cast<const double*>(values)[entry]);
       }
     }
+  }
+
+  /// The same, stopping when the team is interrupted.
+  template <class Visit>
+  void for_each_entry(detail::Team& team, const Visit& visit) const {
+    Index visited = 0;
+    for_each_entry([&](Index row, Index col, double value) {
+      if (++visited % 65536 == 0) team.poll();
+      visit(row, col, value);
+    });
   }
 
  private:

@@ -76,7 +76,7 @@ class Rows {
   void set_basis(Basis basis, bool keep_tiles = true) {
     blocks_.clear();
     if (const auto* sparse = std::get_if<SparseView>(&data_.x)) {
-      design_ = std::make_shared<SparseDesign>(*sparse, std::move(basis));
+      design_ = std::make_shared<SparseDesign>(*sparse, std::move(basis), *team_);
     } else {
       design_ = std::make_shared<DenseDesign>(data_.x, std::move(basis), keep_tiles);
     }

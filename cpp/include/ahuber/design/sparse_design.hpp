@@ -14,15 +14,15 @@ namespace ahuber::detail {
 /// centre is its clipped zero, unless the column is full.
 class SparseDesign final : public Design {
  public:
-  SparseDesign(const SparseView& x, Basis chosen) : Design(std::move(chosen)) {
+  SparseDesign(const SparseView& x, Basis chosen, Team& team) : Design(std::move(chosen)) {
     std::vector<Entry> filled;
     if (basis.intercept) filled.push_back({0, 1.0});
     for (Index col = 0; col < x.cols; ++col) {
       const double zero = basis.standardize(0.0, col);
       if (zero != 0) filled.push_back({col + basis.offset(), zero});
     }
-    read_rows(x, filled);
-    if (!basis.derived.empty()) derive_columns();
+    read_rows(x, filled, team);
+    if (!basis.derived.empty()) derive_columns(team);
   }
 
   std::unique_ptr<Block> make_block(Team& team) const override {
@@ -60,12 +60,12 @@ class SparseDesign final : public Design {
   Row row_at(Index row) const { return {entries_.data() + starts_[row], entries_.data() + starts_[row + 1]}; }
 
   /// Every row starts with the `filled` columns, at the value that stands for X's zero.
-  void read_rows(const SparseView& x, const std::vector<Entry>& filled) {
+  void read_rows(const SparseView& x, const std::vector<Entry>& filled, Team& team) {
     const auto lead = static_cast<Index>(filled.size());
     std::vector<Index> slots(basis.size(), -1), ends(x.rows, lead);
     for (Index slot = 0; slot < lead; ++slot) slots[filled[slot].col] = slot;
     x.for_each_entry(
-        [&](Index row, Index col, double) { ends[row] += slots[col + basis.offset()] < 0 ? 1 : 0; });
+        team, [&](Index row, Index col, double) { ends[row] += slots[col + basis.offset()] < 0 ? 1 : 0; });
     starts_.assign(x.rows + 1, 0);
     std::partial_sum(ends.begin(), ends.end(), starts_.begin() + 1);
     entries_.resize(starts_.back());
@@ -73,7 +73,7 @@ class SparseDesign final : public Design {
       std::copy(filled.begin(), filled.end(), entries_.begin() + starts_[row]);
       ends[row] = starts_[row] + lead;
     }
-    x.for_each_entry([&](Index row, Index col, double value) {
+    x.for_each_entry(team, [&](Index row, Index col, double value) {
       const Index slot = slots[col + basis.offset()];
       entries_[slot < 0 ? ends[row]++ : starts_[row] + slot] = {col + basis.offset(),
                                                                 basis.standardize(value, col)};
@@ -89,12 +89,13 @@ class SparseDesign final : public Design {
     }
   }
 
-  void derive_columns() {
+  void derive_columns(Team& team) {
     std::vector<bool> replaced(basis.size(), false);
     for (const Index col : basis.derived) replaced[col] = true;
     std::vector<Entry> entries;
     std::vector<Index> starts{0};
     for (Index index = 0; index + 1 < static_cast<Index>(starts_.size()); ++index) {
+      if (index % 1024 == 0) team.poll();
       const Row row = row_at(index);
       double magnitude = 0;
       for (const Entry& entry : row) {

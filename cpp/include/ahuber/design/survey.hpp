@@ -88,7 +88,7 @@ struct Survey : RawPass {
     locate_response(data, sample, summary);
     if (!with_columns) return summary;
     summary.centre = summary.spread = Vector::Zero(cols_of(data.x));
-    std::visit([&](const auto& x) { locate_columns(x, data, sample, summary); }, data.x);
+    std::visit([&](const auto& x) { locate_columns(x, data, sample, summary, team); }, data.x);
     return summary;
   }
 
@@ -175,7 +175,7 @@ struct Survey : RawPass {
 
   template <class Scalar>
   static void locate_columns(const DenseView<Scalar>& x, const Dataset& /*data*/,
-                             const std::vector<Index>& sample, Summary& summary) {
+                             const std::vector<Index>& sample, Summary& summary, Team& /*team*/) {
     std::array<Index, 9> rows{};
     for (std::size_t k = 0; k < rows.size(); ++k) rows[k] = sample[k % sample.size()];
     for (Index col = 0; col < x.cols; ++col) {
@@ -190,9 +190,9 @@ struct Survey : RawPass {
 
   /// Only a full column can have a centre other than zero and stay as sparse as it is.
   static void locate_columns(const SparseView& x, const Dataset& data, const std::vector<Index>& /*sample*/,
-                             Summary& summary) {
+                             Summary& summary, Team& team) {
     std::vector<Index> stored(x.cols, 0);
-    x.for_each_entry([&](Index row, Index col, double value) {
+    x.for_each_entry(team, [&](Index row, Index col, double value) {
       if (data.weight(row) == 0) return;
       if (stored[col]++ == 0) summary.centre[col] = value;
       summary.spread[col] = std::max(summary.spread[col], std::abs(value - summary.centre[col]));

@@ -158,9 +158,9 @@ inline void select_scales(const SparseView& x, const Dataset& data, double weigh
                           Team& team) {
   require_finite(data.x);
   Vector stored = Vector::Zero(x.cols);
-  x.for_each_entry([&](Index row, Index col, double) { stored[col] += data.weight(row); });
+  x.for_each_entry(team, [&](Index row, Index col, double) { stored[col] += data.weight(row); });
   std::vector<std::vector<WeightedValue>> columns(x.cols);
-  x.for_each_entry([&](Index row, Index col, double value) {
+  x.for_each_entry(team, [&](Index row, Index col, double value) {
     if (stored[col] > 0.49 * weight && data.weight(row) > 0)
       columns[col].push_back({value, data.weight(row)});
   });
