@@ -14,6 +14,7 @@ import shutil
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 
 import ahuber_cpp
@@ -80,7 +81,7 @@ def test_docstring_examples():
     results = [
         doctest.testmod(
             importlib.import_module(name),
-            extraglobs={"ah": ahuber_cpp},
+            extraglobs={"ah": ahuber_cpp, "np": np},
             optionflags=FLAGS,
         )
         for name in MODULES
