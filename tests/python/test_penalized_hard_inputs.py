@@ -72,6 +72,12 @@ def test_no_noise():
     assert_allclose(ah.fit_penalized(X, mostly_exact).coef, SLOPES, atol=1e-5)
 
 
+def test_tied_y_with_no_noise_keeps_its_effect_at_a_given_alpha():
+    dummy = 1.0 * (X[:, 0] > 0.5)
+    fit = ah.fit_penalized(np.column_stack([dummy, X[:, 1:]]), dummy, alpha=0.1)
+    assert fit.coef[0] == pytest.approx(1 - 0.1 / dummy.std(), abs=0.02)
+
+
 @pytest.mark.parametrize("alpha", ["cv", 0.01])
 def test_mostly_zero_revenue_keeps_its_effect(alpha):
     rng = np.random.default_rng(0)

@@ -145,9 +145,9 @@ inline Pilot run_pilot(const PenalizedProblem& problem, const Penalty& given, Ta
 }
 
 /// A large alpha leaves signal in the residuals, and any alpha above tau would select nothing at all, so tau
-/// rises to the classical threshold of the residuals at that alpha.
+/// rises to the rule's threshold for the residuals at that alpha.
 inline double tau_at_alpha(const PenalizedProblem& problem, PathSettings settings, const Pilot& pilot,
-                           double alpha) {
+                           TauRule rule, double alpha) {
   const Penalty& penalty = settings.penalty;
   if (penalty.standardize && penalty.factors.size() == 0 && penalty.l1_ratio == 1 && alpha <= pilot.alpha) {
     return pilot.tau;
@@ -161,8 +161,8 @@ inline double tau_at_alpha(const PenalizedProblem& problem, PathSettings setting
   for (int round = 0; round < 20; ++round) {
     solver.solve(alpha, true);
     const Vector residuals = problem.y - solver.state().fitted;
-    const double wanted =
-        std::max(pilot.tau, ResidualThresholds(problem, {residuals, problem.weights}, 0).classical);
+    const ResidualThresholds found(problem, {residuals, problem.weights}, 0);
+    const double wanted = std::max(pilot.tau, found.first(problem, rule));
     if (std::abs(wanted - tau) <= 0.05 * tau) return wanted;
     // A higher tau lowers the residuals, so full steps could swing for ever.
     tau = round == 0 ? wanted : tau * std::pow(wanted / tau, 0.6);

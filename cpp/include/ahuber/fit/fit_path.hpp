@@ -104,7 +104,8 @@ inline double choose_tau(const PenalizedProblem& problem, const PenalizedCommonO
                          double alpha) {
   if (options.tau.rule == TauRule::fixed) return options.tau.value / problem.y_scale;
   const Pilot pilot = run_pilot(problem, options.penalty, options.tau);
-  return alpha > 0 ? tau_at_alpha(problem, settings_for(problem, options), pilot, alpha) : pilot.tau;
+  return alpha > 0 ? tau_at_alpha(problem, settings_for(problem, options), pilot, options.tau.rule, alpha)
+                   : pilot.tau;
 }
 
 inline bool targets_mean(TauRule rule) { return rule == TauRule::automatic || rule == TauRule::tuning_free; }
