@@ -17,7 +17,7 @@ RULES = {"min": 0, "1se": 1}
 _TRUNCATIONS = (math.inf, 4.0, 2.5, 1.75)
 # Past this many rows times columns, taus are compared on every fourth alpha.
 _LARGE = 1e6
-# Scores closer than this share are tied, so that rounding never decides between them.
+# Differences under this share are rounding, which must never decide a choice.
 _TIE = 1e-7
 # Standard errors by which a higher tau must win: for the first step, for later ones, and past gross errors.
 _CLIMB = (0.5, 0.0)
@@ -48,8 +48,9 @@ def huber_loss(residuals: np.ndarray, tau: float) -> np.ndarray:
 
 
 def _first_least(scores: np.ndarray) -> int:
+    """Return the position of the least score, or of the first that only rounding sets apart from it."""
     least = scores.min()
-    return int(np.argmax(scores <= least + _TIE * min(abs(least), scores[0] - least + 1e-3 * abs(least))))
+    return int(np.argmax(scores <= least + 1e-9 * min(abs(least), scores[0] - least + 1e-3 * abs(least))))
 
 
 def _middle_of_valley(scores: np.ndarray, best: int, depth: float) -> int:
