@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from ._errors import MeanShiftWarning
 from ._inputs import Data, is_dask, prepare
 from ._native import core
-from ._options import Options, choose, make_options, warn_unconverged
+from ._options import Options, choose, make_options
 from ._responses import single_responses, without_missing
 from ._result import Fit, MultiFit, Training
 from ._selection import THRESHOLD_RULES, select
+from ._warnings import warn_about
 
 _MISSING = {"raise": 0, "drop": 1}
-# Log-normal noise with sigma = 2 moves the mean by about 6 scales of its bulk.
-_NOTABLE_SHIFT = 15.0
 
 
 def fit(
@@ -112,7 +109,7 @@ def fit(
         fits = [fit_data(without_missing(data) if drop else data, options, rule)]
     else:
         fits = _fit_responses(data, options, rule, bool(drop))
-    _warn(fits)
+    warn_about(fits)
     return fits[0] if len(fits) == 1 else MultiFit(fits, data.response_names)
 
 
@@ -149,21 +146,3 @@ def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[
         for k, fields in zip(batch, results, strict=True):
             fits[k] = Fit(fields, rule, Training(singles[k], options))
     return [fits[k] for k in range(count)]
-
-
-def _warn(fits: list[Fit]) -> None:
-    """Warn once for each kind of trouble, about the first response that has it."""
-    for one in fits:
-        if one.termination != "converged":
-            warn_unconverged(one.termination, one.optimality, stacklevel=4)
-            break
-    for one in fits:
-        shift = one.intercept - one.huber_intercept
-        if abs(shift) > _NOTABLE_SHIFT * one._bulk_scale > 0:
-            message = (
-                f"a few one-sided values of y move the intercept by {shift:.3g}, which is "
-                f"{abs(shift) / one._bulk_scale:.3g} scales of the other residuals. If they are errors "
-                'and not part of the mean, use tau="classical".'
-            )
-            warnings.warn(message, MeanShiftWarning, stacklevel=3)
-            break

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import ConvergenceWarning
 from ._native import core
 
 # The codes follow the enums in core/types.hpp and core/options.hpp.
@@ -121,10 +119,3 @@ def make_options(
         None if max_iter is None else positive_integer("max_iter", max_iter),
         thread_count(n_jobs),
     )
-
-
-def warn_unconverged(termination: str, optimality: float, stacklevel: int = 3) -> None:
-    """Warn that a solver stopped short, with the reason and what to change."""
-    advice = "raise max_iter" if termination == "iteration_limit" else "rounding allows no more; raise tol"
-    message = f"the solver did not converge ({termination}, optimality {optimality:.2g}): {advice}"
-    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)

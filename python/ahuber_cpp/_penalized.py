@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ._fit import _warn, fit
+from ._fit import fit
 from ._folds import make_splits
 from ._inputs import Data, prepare
-from ._options import choose, make_options, warn_unconverged
+from ._options import choose, make_options
 from ._penalized_problem import Alphas, Penalty, Problem, make_alphas, make_penalty, one_alpha
 from ._penalized_result import PathFit, PenalizedFit
 from ._progress import progress_bar
 from ._search import RULES, Rung, Search
+from ._warnings import warn_about, warn_unconverged
 
 # A search tries about this many taus; the bar counts them.
 _SEARCH_STEPS = 6
@@ -144,7 +145,7 @@ def fit_penalized(
             search = Search(problem, make_splits(cv, data, groups, random_state), grid, rule, steps.advance)
             result = _searched_fit(search, cross_validated, _is(truncate, "auto"))
             steps.finish()
-    _warn([result])
+    warn_about([result])
     return result
 
 
