@@ -58,7 +58,7 @@ def show_sample_errors(X: pd.DataFrame, y: pd.Series, size: int = 1000, repeats:
 def show_sparse_fit(X: pd.DataFrame, y: pd.Series, decoys: int = 50) -> None:
     noise = pd.DataFrame(np.random.default_rng(0).standard_normal((len(y), decoys))).add_prefix("noise ")
     print(f"\nSparse fit, with {decoys} columns of noise added:")
-    print(ah.fit_penalized(X.join(noise), y, rule="1se").summary())
+    print(ah.fit_penalized(X.join(noise), y, penalty="mcp").summary())
 
 
 if __name__ == "__main__":

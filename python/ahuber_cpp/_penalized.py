@@ -145,6 +145,9 @@ def fit_penalized(
             search = Search(problem, make_splits(cv, data, groups, random_state), grid, rule, steps.advance)
             result = _searched_fit(search, cross_validated, _is(truncate, "auto"))
             steps.finish()
+    if result._bulk_scale < 1e-6 * problem.unit:
+        # Most rows fit exactly, so there is no scale to measure the mean step in.
+        result._bulk_scale = 0.0
     warn_about([result])
     return result
 
