@@ -15,12 +15,13 @@ def fastest(call: Callable[[], Any], budget: float = 0.5) -> tuple[float, Any]:
     """Return the least time in seconds over repeats that fill the budget, and the call's result."""
     # BLAS threads spin for a while after a call, and would take a core from the next contender.
     time.sleep(0.15)
-    times: list[float] = []
-    while sum(times) < budget or (len(times) < 3 and sum(times) < 10 * budget):
+    least, total, repeats = float("inf"), 0.0, 0
+    while total < budget or (repeats < 3 and total < 10 * budget):
         start = time.perf_counter()
         result = call()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+        elapsed = time.perf_counter() - start
+        least, total, repeats = min(least, elapsed), total + elapsed, repeats + 1
+    return least, result
 
 
 def _status_megabytes(field: str) -> float:

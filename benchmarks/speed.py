@@ -44,7 +44,7 @@ def plot(fits: Times, paths: Times, target: str) -> None:
     figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
     peers = ["adaHuber", "scikit-learn", "quantes", "MASS::rlm", "statsmodels"]
     draw_ratios(left, fits, "tuning-free", peers, 'fit(tau="tuning-free")')
-    draw_ratios(right, paths, "fit_path", ["hdhuber", "hqreg", "skglm"], "fit_path, 100 alphas")
+    draw_ratios(right, paths, "ahuber_cpp", ["hdhuber", "hqreg", "skglm"], "fit_path, 100 alphas")
     figure.savefig(target, dpi=90)
 
 

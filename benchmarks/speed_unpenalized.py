@@ -80,7 +80,8 @@ def compare(n: int, d: int, every_peer: bool) -> dict[str, float]:
         "quantes": partial(quantes, X, y),
         "scikit-learn": partial(scikit_learn, X, y),
     }
-    if slow_peers:
+    # At a million rows statsmodels takes minutes and 15 GB.
+    if slow_peers and n < 1_000_000:
         calls["statsmodels"] = partial(statsmodels, X, y)
     results = {name: (*fastest(call), peak_megabytes(call)) for name, call in calls.items()}
     for name, peer in [("adaHuber", rpeers.ADAHUBER), ("MASS::rlm", rpeers.RLM)][: 1 + slow_peers]:

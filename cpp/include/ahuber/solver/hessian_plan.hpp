@@ -68,7 +68,7 @@ class HessianPlan {
     const auto rows = static_cast<double>(problem.response.weighted_rows);
     const double length = problem.rows.design().row_length();
     const double pass = rows * (length + 12) + 4 * columns * columns;
-    const double gram = rows * length * length / (length < columns ? 50 : 8);
+    const double gram = rows * (length * length / (length < columns ? 50 : 8) + length + 8);
     // Tiny problems spend their time between passes, and a round over partitions costs more than its
     // arithmetic.
     const double overhead = problem.rows.partitioned() ? 2 * pass : 2e4;
