@@ -150,7 +150,7 @@ class GeometryBuilder {
     ColumnOrder order(sums_.gram.diagonal(), rows_.team());
     if (sound) order.trust(geometry_.gram);
     // A smaller part of a column would need a coefficient so large that rounding spoils the fitted values.
-    const Vector least_parts = 1e-12 * sums_.gram.diagonal().cwiseSqrt(), unreplaced_noise = column_noise();
+    const Vector least_parts = 1e-11 * sums_.gram.diagonal().cwiseSqrt(), unreplaced_noise = column_noise();
     Vector noise = unreplaced_noise.cwiseMax(least_parts);
     for (int round = 0;; ++round) {
       const std::vector<Index> doubtful = order.admit(sums_.gram, noise);

@@ -183,10 +183,10 @@ class HuberSolver {
   }
 
   /// A dummy that absorbs a huge y brings rounding that hides the other coefficients' errors from the
-  /// optimality measure and the line search. Whole Newton steps still remove them.
+  /// optimality measure and the line search. Whole IRLS steps still remove them.
   bool needs_blind_step() const {
     const double terms = objective_.terms(current_);
-    return solution_.optimality <= effort_.tolerance && objective_.outsized(terms) && blind_steps_ < 12 &&
+    return solution_.optimality <= effort_.tolerance && objective_.outsized(terms) && blind_steps_ < 30 &&
            epsilon * terms > effort_.tolerance * current_.tau &&
            solution_.iterations < effort_.max_iterations;
   }
@@ -216,6 +216,7 @@ class HuberSolver {
     move_ = objective_.censored() || next_tau == current_.tau ? Move::search : Move::stage;
     if (needs_blind_step()) {
       ++blind_steps_;
+      plan_.demand(1);
       move_ = Move::jump;
     }
     ++solution_.iterations;
