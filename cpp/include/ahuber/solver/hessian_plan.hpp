@@ -26,6 +26,8 @@ class HessianPlan {
   void demand() { wanted_ = true; }
   void demand(double damping) {
     wanted_ = true;
+    // The weight of a far row underflows in single precision.
+    precision_ = Precision::full;
     if (!irls_) damping_ = damping;
   }
   /// A point inside a line search may not be kept.

@@ -220,7 +220,11 @@ class HuberSolver {
       move_ = Move::jump;
     }
     ++solution_.iterations;
-    if (!(step_.cwiseAbs().maxCoeff() < 1e303) && plan_.damping() < 1) return fall_back_to_irls();
+    const bool overflowed = std::exchange(overflowed_, false);
+    if (!(step_.cwiseAbs().maxCoeff() < 1e303) && !overflowed) {
+      overflowed_ = true;
+      return fall_back_to_irls();
+    }
     search_ = LineSearch(objective_.value(current_), objective_.slope(current_, step_, tau_step_));
     trial_.coefs = current_.coefs + step_;
     trial_.tau = next_tau;
@@ -273,7 +277,7 @@ class HuberSolver {
   double tau_step_ = 0, stretch_ = least_stretch;
   LineSearch search_;
   Index failed_searches_ = 0, stranded_steps_ = 0, blind_steps_ = 0;
-  bool stretched_ = false, restarted_ = false;
+  bool stretched_ = false, restarted_ = false, overflowed_ = false;
   Solution solution_;
 };
 
