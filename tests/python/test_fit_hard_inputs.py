@@ -218,6 +218,14 @@ def test_many_outliers(every, size):
     assert_allclose(parameters(ah.fit(X, y, tau="classical")), np.r_[1, TRUTH], atol=0.9)
 
 
+def test_outliers_in_any_rows_cost_no_precision():
+    X, y = sample(60, 1)
+    rng = np.random.default_rng(0)
+    for _ in range(1000):
+        raised = y + 1e12 * (rng.permutation(60) < 24)
+        assert_optimal(ah.fit(X[:, :0], raised, tau=0.01), X[:, :0], raised)
+
+
 @every_rule
 @both_sizes
 @pytest.mark.parametrize(("factor", "on_plane"), [(1e4, True), (100, False), (1e4, False)])

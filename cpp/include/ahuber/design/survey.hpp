@@ -163,6 +163,10 @@ struct Survey : RawPass {
     double* const third = values.data() + sample.size() / 3;
     std::nth_element(values.data(), third, end, [](double a, double b) { return std::abs(a) < std::abs(b); });
     summary.y_centre = *third;
+    for (const double* value = values.data(); value != third; ++value) {
+      // By chance, most of so small a sample can be outliers.
+      if (*value != 0 && std::abs(*value) < 1e-6 * std::abs(summary.y_centre)) summary.y_centre = *value;
+    }
     for (const double* value = values.data(); value != end; ++value) {
       const double gap = std::abs(*value - summary.y_centre);
       if (gap > 0 && (summary.y_spread == 0 || gap < summary.y_spread)) summary.y_spread = gap;
