@@ -24,7 +24,7 @@ from measure import fastest
 from simulate import Array, generator, linear, markdown_table, paper_coefficients
 
 import ahuber_cpp as ah
-from ahuber_cpp._dask import Partitions
+from ahuber_cpp._data.dask import Partitions
 
 COLUMNS = 50
 

@@ -3,16 +3,18 @@
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <cstdint>
 #include <string>
 
-#include "ahuber/core/options.hpp"
-#include "ahuber/design/matrix_view.hpp"
+#include "ahuber/detail/data/matrix_view.hpp"
+#include "ahuber/options.hpp"
 
 namespace ahuber::bindings {
 
 namespace py = pybind11;
+using namespace py::literals;
 using detail::require;
 using detail::VectorView;
 
@@ -106,7 +108,9 @@ inline py::object to_python(const Bounds& bounds) {
   return py::make_tuple(to_array(bounds.lower), to_array(bounds.upper));
 }
 
-inline Bounds to_bounds(const py::handle& lower, const py::handle& upper) {
+inline Bounds to_bounds(const py::handle& pair) {
+  if (pair.is_none()) return {};
+  const auto [lower, upper] = pair.cast<std::pair<py::object, py::object>>();
   return {vector_view(lower), vector_view(upper)};
 }
 
@@ -123,27 +127,6 @@ template <class Work>
 auto without_gil(const Work& work) {
   const py::gil_scoped_release released;
   return work();
-}
-
-template <class Enum>
-Enum to_enum(const py::handle& code, Enum last) {
-  const int value = code.cast<int>();
-  require(0 <= value && value <= static_cast<int>(last), "an option has an unknown code");
-  return static_cast<Enum>(value);
-}
-
-/// Reads the `Options` tuple of `_options.py`. The weights stay out of it, so that they need no copy.
-inline void read_options(const py::tuple& fields, CommonOptions& options) {
-  options.tau.rule = to_enum(fields[0], TauRule::classical);
-  options.tau.value = fields[1].cast<double>();
-  options.weight_type = to_enum(fields[2], WeightType::frequency);
-  options.truncate.scales = fields[3].cast<double>();
-  options.truncate.bounds = to_bounds(fields[4], fields[5]);
-  options.fit_intercept = fields[6].cast<bool>();
-  options.solver = to_enum(fields[7], Solver::lamm);
-  if (!fields[8].is_none()) options.tolerance = fields[8].cast<double>();
-  if (!fields[9].is_none()) options.max_iterations = fields[9].cast<Index>();
-  options.execution = interruptible(fields[10].cast<int>());
 }
 
 }  // namespace ahuber::bindings

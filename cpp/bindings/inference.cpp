@@ -1,6 +1,6 @@
 #include <pybind11/stl.h>
 
-#include "ahuber/inference/infer.hpp"
+#include "ahuber/inference.hpp"
 #include "module.hpp"
 #include "partitions.hpp"
 
@@ -9,10 +9,7 @@ namespace {
 
 constexpr Index margin_fields = 5;
 
-Bounds bounds_of(const py::handle& model) {
-  const py::object bounds = model.attr("bounds");
-  return bounds.is_none() ? Bounds{} : to_bounds(bounds[py::int_(0)], bounds[py::int_(1)]);
-}
+Bounds bounds_of(const py::handle& model) { return to_bounds(model.attr("bounds")); }
 
 /// Reads what inference needs of a Python `Fit`.
 Fit to_fit(const py::handle& object) {
@@ -31,8 +28,8 @@ Fit to_fit(const py::handle& object) {
 /// Reads the `Request` tuple of `_request.py`.
 InferenceOptions to_request(const py::tuple& fields) {
   InferenceOptions options;
-  options.covariance = to_enum(fields[0], CovarianceType::bootstrap);
-  options.target = to_enum(fields[1], Target::huber);
+  options.covariance = static_cast<CovarianceType>(fields[0].cast<int>());
+  options.target = static_cast<Target>(fields[1].cast<int>());
   options.max_lags = fields[2].cast<std::optional<Index>>();
   options.replicates = fields[3].cast<Index>();
   options.seed = fields[4].cast<std::uint64_t>();
@@ -40,7 +37,7 @@ InferenceOptions to_request(const py::tuple& fields) {
 }
 
 /// `rows` is `(X, y, weights, groups)`, or the function that sends a request to partitions.
-py::tuple infer_fit(const py::handle& rows, const py::handle& fitted, const py::tuple& fit_fields,
+py::tuple infer_fit(const py::handle& rows, const py::handle& fitted, const py::handle& fit_fields,
                     const py::tuple& request, const py::handle& on_progress) {
   const Fit fit = to_fit(fitted);
   Options fit_options;
@@ -61,8 +58,8 @@ py::tuple infer_fit(const py::handle& rows, const py::handle& fitted, const py::
     result = without_gil([&] { return detail::infer_in_memory(data, fit, fit_options, options); });
   } else {
     result = without_gil([&] {
-      detail::Team team(fit_options.execution);
-      return detail::infer({to_transport(rows), fit.coef.size(), team}, fit, fit_options, options);
+      detail::ThreadPool pool(fit_options.execution);
+      return detail::infer({to_transport(rows), fit.coef.size(), pool}, fit, fit_options, options);
     });
   }
   return py::make_tuple(to_array(result.forms), result.skewness, result.degrees_of_freedom, result.tau,
@@ -85,10 +82,10 @@ Inference to_inference(const py::handle& object) {
 }
 
 /// One row for each margin.
-py::array margin_table(const Margins& margins) {
+py::array margin_table(const Estimates& margins) {
   py::array_t<double> table({margins.size(), margin_fields});
   double* out = table.mutable_data();
-  for (const Margin& margin : margins.entries) {
+  for (const Estimate& margin : margins.entries) {
     for (const double value :
          {margin.estimate, margin.centre, margin.standard_error, margin.below, margin.above})
       *out++ = value;
@@ -97,10 +94,10 @@ py::array margin_table(const Margins& margins) {
 }
 
 /// Reads a Python `Estimates`.
-Margins to_margins(const py::handle& object) {
+Estimates to_margins(const py::handle& object) {
   const DenseView<double> table = dense_view<double>(object.attr("_margins"));
   require(table.cols == margin_fields, "stored estimates are damaged");
-  Margins margins{std::vector<Margin>(table.rows), object.attr("df").cast<double>()};
+  Estimates margins{std::vector<Estimate>(table.rows), object.attr("df").cast<double>()};
   for (Index row = 0; row < table.rows; ++row) {
     margins.entries[row] = {table(row, 0), table(row, 1), table(row, 2), table(row, 3), table(row, 4)};
   }

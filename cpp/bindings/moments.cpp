@@ -1,5 +1,5 @@
-#include "ahuber/fit/huber_covariance.hpp"
-#include "ahuber/fit/huber_mean.hpp"
+#include "ahuber/detail/moments/covariance.hpp"
+#include "ahuber/detail/moments/mean.hpp"
 #include "arrays.hpp"
 #include "module.hpp"
 

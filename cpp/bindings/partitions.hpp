@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "ahuber/design/rows.hpp"
-#include "arrays.hpp"
+#include "ahuber/detail/rows/pass_runner.hpp"
+#include "options.hpp"
 
 namespace ahuber::bindings {
 

@@ -1,8 +1,8 @@
 #include <memory>
 
-#include "ahuber/fit/fold_paths.hpp"
-#include "arrays.hpp"
+#include "ahuber/detail/penalized/folds.hpp"
 #include "module.hpp"
+#include "options.hpp"
 
 namespace ahuber::bindings {
 namespace {
@@ -11,16 +11,16 @@ namespace {
 /// residuals pass in the problem's units, except for the path that is the result.
 class PenalizedSession {
  public:
-  PenalizedSession(const py::object& x, py::handle y, py::handle weights, const py::tuple& common,
-                   const py::tuple& penalty)
-      : owner_(x), options_(read_path_options(common, penalty)), team_(watched(options_.execution)) {
+  PenalizedSession(const py::object& x, py::handle y, py::handle weights, py::handle common,
+                   py::handle penalty)
+      : owner_(x), options_(read_path_options(common, penalty)), pool_(watched(options_.execution)) {
     const MatrixView view = matrix_view(x);
     const VectorView response = vector_view(y);
     const detail::Dataset data =
         detail::dataset_of(view, response.data(), response.size(), vector_view(weights));
     options_.check(cols_of(view));
     options_.on_point = [this] { ++finished_; };
-    without_gil([&] { problem_ = std::make_unique<detail::PenalizedProblem>(data, options_, team_); });
+    without_gil([&] { problem_ = std::make_unique<detail::PenalizedProblem>(data, options_, pool_); });
   }
 
   py::tuple describe() const {
@@ -43,7 +43,7 @@ class PenalizedSession {
     require(tau > 0, "tau must be positive");
     return without_gil([&] {
       detail::PathSolver solver(*problem_->columns, problem_->transform, problem_->y, problem_->weights,
-                                settings_for(*problem_, options_), team_);
+                                settings_for(*problem_, options_), pool_);
       return detail::top_alpha(solver.start(tau), tau);
     });
   }
@@ -134,7 +134,7 @@ class PenalizedSession {
       require(py::len(residuals) == py::len(row_weights) && values.allFinite() && (weights.array() > 0).any(),
               "held-out residuals must be finite, and have some weight");
     }
-    detail::ResidualLaw law() const { return {values, weights}; }
+    detail::WeightedSample law() const { return {values, weights}; }
     static Vector pad(py::handle array) {
       const VectorView view = vector_view(array);
       Vector longer = Vector::Zero(detail::padded(view.size()));
@@ -143,13 +143,12 @@ class PenalizedSession {
     }
   };
 
-  static PathOptions read_path_options(const py::tuple& common, const py::tuple& penalty) {
+  static PathOptions read_path_options(py::handle common, py::handle penalty) {
     PathOptions options;
     read_options(common, options);
-    options.penalty = {to_enum(penalty[0], PenaltyKind::mcp), penalty[1].cast<double>(),
-                       vector_view(penalty[2]),
-                       penalty[3].is_none() ? std::nullopt : std::optional(penalty[3].cast<double>()),
-                       penalty[4].cast<bool>()};
+    options.penalty = {field<PenaltyKind>(penalty, "kind"), field<double>(penalty, "l1_ratio"),
+                       vector_view(penalty.attr("factors")), field<std::optional<double>>(penalty, "gamma"),
+                       field<bool>(penalty, "standardize")};
     return options;
   }
 
@@ -178,7 +177,7 @@ class PenalizedSession {
   py::object owner_, report_;
   Index finished_ = 0;
   PathOptions options_;
-  detail::Team team_;
+  detail::ThreadPool pool_;
   std::unique_ptr<detail::PenalizedProblem> problem_;
   std::optional<detail::RobustScales> scales_;
   std::unique_ptr<detail::FoldPaths> folds_;
@@ -188,7 +187,7 @@ class PenalizedSession {
 
 void bind_penalized(py::module_& module) {
   py::class_<PenalizedSession>(module, "PenalizedSession", py::module_local())
-      .def(py::init<const py::object&, py::handle, py::handle, const py::tuple&, const py::tuple&>())
+      .def(py::init<const py::object&, py::handle, py::handle, py::handle, py::handle>())
       .def("describe", &PenalizedSession::describe)
       .def("choose_tau", &PenalizedSession::choose_tau)
       .def("pilot_columns", &PenalizedSession::pilot_columns)

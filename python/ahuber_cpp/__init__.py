@@ -4,12 +4,16 @@ from . import plot
 from ._errors import ConvergenceWarning, InferenceError, MeanShiftWarning, TooLargeError
 from ._fit import fit
 from ._formula import fit_formula
-from ._inference import Inference
 from ._moments import huber_covariance, huber_mean
 from ._native import simd_level
 from ._penalized import fit_path, fit_penalized
-from ._penalized_result import CrossValidation, PathFit, PenalizedFit
-from ._result import Fit, MultiFit
+from ._results.fit import Fit
+from ._results.inference import Inference
+from ._results.multi import MultiFit
+from ._results.penalized import CrossValidation, PathFit, PenalizedFit
+from ._results.pickles import register_old_modules as _register_old_modules
+
+_register_old_modules()
 
 __version__ = "0.1.0"
 

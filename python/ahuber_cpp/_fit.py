@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import Data, is_dask, prepare
+from ._data.inputs import Data, is_dask, prepare
+from ._data.responses import single_responses, without_missing
 from ._native import core
 from ._options import Options, choose, make_options
-from ._responses import single_responses, without_missing
-from ._result import Fit, MultiFit, Training
-from ._selection import THRESHOLD_RULES, select
+from ._results.fit import Fit, Training
+from ._results.multi import MultiFit
+from ._tuning.selection import THRESHOLD_RULES, select
 from ._warnings import warn_about
 
 _MISSING = {"raise": 0, "drop": 1}
@@ -87,7 +88,7 @@ def fit(
     """
     drop = missing != "raise" and choose("missing", missing, _MISSING)
     if is_dask(X):
-        from ._dask import Partitions
+        from ._data.dask import Partitions
 
         data: Any = Partitions(X, y, weights, drop_missing=bool(drop))
         columns = data.columns

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ._encoder import Encoder, as_frame
+from ._data.encoder import Encoder, as_frame
+from ._data.inputs import as_vector
 from ._fit import fit
-from ._inputs import as_vector
 from ._optional import require
 from ._penalized import fit_penalized
 

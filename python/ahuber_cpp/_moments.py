@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ._frames import library_of
-from ._inputs import as_matrix
+from ._data.frames import library_of
+from ._data.inputs import as_matrix
 from ._native import core
 from ._options import flag, thread_count
 

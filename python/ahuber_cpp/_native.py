@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 # Fastest first, each with the x86-64 level that it needs.
 _LEVELS = {"v4": 4, "v3": 3, "baseline": 1}
@@ -34,4 +34,9 @@ def _choose_level() -> str:
 
 
 simd_level: str = _choose_level()
-core: Any = import_module(f"._core_{simd_level}", __package__)
+if TYPE_CHECKING:
+    from . import _core as core
+else:
+    core = import_module(f"._core_{simd_level}", __package__)
+
+__all__ = ["available_levels", "core", "simd_level"]

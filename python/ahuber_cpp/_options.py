@@ -4,40 +4,44 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._native import core
 
-# The codes follow the enums in core/types.hpp and core/options.hpp.
-TAU_RULES = {"auto": 1, "tuning-free": 2, "classical": 3}
-WEIGHT_TYPES = {"sampling": 0, "frequency": 1}
-SOLVERS = {"auto": 0, "irls": 1, "lamm": 2}
+TAU_RULES = {
+    "auto": core.TauRule.automatic,
+    "tuning-free": core.TauRule.tuning_free,
+    "classical": core.TauRule.classical,
+}
+WEIGHT_TYPES = {"sampling": core.WeightType.sampling, "frequency": core.WeightType.frequency}
+SOLVERS = {"auto": core.Solver.automatic, "irls": core.Solver.irls, "lamm": core.Solver.lamm}
+
+_Choice = TypeVar("_Choice")
 
 
 class Options(NamedTuple):
-    """The fields of ``ahuber::CommonOptions``, in the order that the bindings read them."""
+    """The fields of ``ahuber::CommonOptions``, which the bindings read by name."""
 
-    tau_rule: int
+    tau_rule: core.TauRule
     tau: float
-    weight_type: int
+    weight_type: core.WeightType
     truncate_scales: float
-    lower: NDArray[np.float64] | None
-    upper: NDArray[np.float64] | None
+    bounds: tuple[NDArray[np.float64], NDArray[np.float64]] | None
     fit_intercept: bool
-    solver: int
+    solver: core.Solver
     tol: float | None
     max_iter: int | None
     threads: int
 
 
-def choose(name: str, value: Any, codes: dict[str, int]) -> int:
-    """Return the code of a named choice."""
-    if isinstance(value, str) and value in codes:
-        return codes[value]
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, codes))}; got {value!r}")
+def choose(name: str, value: Any, choices: dict[str, _Choice]) -> _Choice:
+    """Return what a named choice stands for."""
+    if isinstance(value, str) and value in choices:
+        return choices[value]
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
 def positive_number(name: str, value: Any, expected: str = "a positive number") -> float:
@@ -96,13 +100,13 @@ def make_options(
         tau_rule, tau = TAU_RULES[tau], 0.0
     else:
         expected = "a positive number, 'auto', 'tuning-free', 'classical', 'paper' or 'lepski'"
-        tau_rule, tau = 0, positive_number("tau", tau, expected)
+        tau_rule, tau = core.TauRule.fixed, positive_number("tau", tau, expected)
 
-    scales, lower, upper = math.inf, None, None
+    scales, bounds = math.inf, None
     if truncate is None:
         pass
     elif isinstance(truncate, (tuple, list, np.ndarray)) and len(truncate) == 2:
-        lower, upper = _bound(truncate[0], -math.inf, n_columns), _bound(truncate[1], math.inf, n_columns)
+        bounds = _bound(truncate[0], -math.inf, n_columns), _bound(truncate[1], math.inf, n_columns)
     else:
         scales = positive_number("truncate", truncate, "None, a positive number, 'auto' or (lower, upper)")
 
@@ -111,8 +115,7 @@ def make_options(
         tau,
         choose("weight_type", weight_type, WEIGHT_TYPES),
         scales,
-        lower,
-        upper,
+        bounds,
         flag("fit_intercept", fit_intercept),
         choose("solver", solver, SOLVERS),
         None if tol is None else positive_number("tol", tol),

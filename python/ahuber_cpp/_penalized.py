@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ._data.inputs import Data, prepare
 from ._fit import fit
-from ._folds import make_splits
-from ._inputs import Data, prepare
 from ._options import choose, make_options
-from ._penalized_problem import Alphas, Penalty, Problem, make_alphas, make_penalty, one_alpha
-from ._penalized_result import PathFit, PenalizedFit
 from ._progress import progress_bar
-from ._search import RULES, Rung, Search
+from ._results.penalized import PathFit, PenalizedFit
+from ._tuning.folds import make_splits
+from ._tuning.penalized_problem import Alphas, Penalty, Problem, make_alphas, make_penalty, one_alpha
+from ._tuning.search import RULES, Rung, Search
 from ._warnings import warn_about, warn_unconverged
 
 # A search tries about this many taus; the bar counts them.
@@ -264,7 +264,7 @@ def _lepski_tau(problem: Problem) -> float:
         data.y,
         tau="lepski",
         weights=data.weights,
-        weight_type="frequency" if options.weight_type else "sampling",
+        weight_type=options.weight_type.name,
         truncate=bounds and (bounds[0][columns], bounds[1][columns]),
         fit_intercept=options.fit_intercept,
         n_jobs=options.threads or None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._optional import require
-from ._summary import column_labels
+from ._results.summary import column_labels
 
 __all__ = ["cv", "intervals", "ladder", "path", "residuals"]
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ._data.inputs import as_vector, shared_index
 from ._fit import fit
-from ._inputs import as_vector, shared_index
 from ._optional import require
 from ._penalized import fit_penalized
 

@@ -3,8 +3,8 @@
 #include <Eigen/Cholesky>
 #include <random>
 
-#include "ahuber/fit/fit.hpp"
-#include "ahuber/fit/partitions.hpp"
+#include "ahuber/detail/distributed/protocol.hpp"
+#include "ahuber/fit.hpp"
 
 namespace unpenalized {
 
@@ -104,12 +104,12 @@ TEST_CASE("bad input is refused by name") {
 TEST_CASE("partitions give the fit in memory") {
   namespace detail = ahuber::detail;
   const Sample sample(1500, 4);
-  detail::Team team({1, {}});
+  detail::ThreadPool pool({1, {}});
   const auto send = [&](const std::string& request) {
     std::vector<std::string> answers;
     for (const auto& [first, count] : {std::pair<Index, Index>{0, 3}, {3, 0}, {3, 1497}}) {
       const ahuber::DenseView<double> rows{sample.x.data() + first, count, 4, 1, 1500};
-      answers.push_back(detail::answer(request, {rows, sample.y.data() + first}, team));
+      answers.push_back(detail::answer(request, {rows, sample.y.data() + first}, pool));
     }
     return detail::combine(request, answers);
   };
@@ -117,7 +117,7 @@ TEST_CASE("partitions give the fit in memory") {
     ahuber::Options options = with(tau);
     options.truncate = 2.0;
     const ahuber::Fit expected = ahuber::fit(sample.x, sample.y, options);
-    CHECK(detail::fit_partitions(send, 4, options, team).coef.isApprox(expected.coef, 1e-6));
+    CHECK(detail::fit_partitions(send, 4, options, pool).coef.isApprox(expected.coef, 1e-6));
   }
 }
 
@@ -131,33 +131,33 @@ TEST_CASE("the thread count changes no bit of a fit") {
         ahuber::fit_many(x, responses, parallel).back().coef);
 }
 
-TEST_CASE("a threaded team runs each task once, and survives exceptions and interrupts") {
+TEST_CASE("a threaded pool runs each task once, and survives exceptions and interrupts") {
   bool stop = false;
-  ahuber::detail::Team team({4, [&] { return stop; }});
+  ahuber::detail::ThreadPool pool({4, [&] { return stop; }});
   std::vector<int> runs(100, 0);
   for (int round = 0; round < 50; ++round) {
-    team.run(100, [&](Index outer, int) { team.run(2, [&](Index, int) { ++runs[outer]; }); });
+    pool.run(100, [&](Index outer, int) { pool.run(2, [&](Index, int) { ++runs[outer]; }); });
   }
   CHECK(runs == std::vector<int>(100, 100));
   const auto fail = [](Index index, int) {
     if (index >= 7) throw std::runtime_error(std::to_string(index));
   };
-  CHECK_THROWS_WITH(team.run(100, fail), "7");
+  CHECK_THROWS_WITH(pool.run(100, fail), "7");
   stop = true;
   const auto endless = [&](Index, int) {
-    for (Index step = 0; step < Index{1} << 40; ++step) team.poll();
+    for (Index step = 0; step < Index{1} << 40; ++step) pool.poll();
   };
-  CHECK_THROWS_AS(team.run(8, endless), ahuber::Interrupted);
+  CHECK_THROWS_AS(pool.run(8, endless), ahuber::Interrupted);
 }
 
 TEST_CASE("the skipping Cholesky factor agrees with Eigen's, on threads") {
   const Sample sample(400, 203);
   const Matrix gram = sample.x.transpose() * sample.x;
   const Vector values = sample.y.head(203);
-  ahuber::detail::Team team({2, {}});
-  const ahuber::detail::Cholesky factor(gram, Vector::Zero(203), team);
+  ahuber::detail::ThreadPool pool({2, {}});
+  const ahuber::detail::Cholesky factor(gram, Vector::Zero(203), pool);
   CHECK(factor.solve(values).isApprox(gram.llt().solve(values), 1e-10));
-  CHECK((factor.inverse(team) * gram).isIdentity(1e-10));
+  CHECK((factor.inverse(pool) * gram).isIdentity(1e-10));
 }
 
 }  // namespace unpenalized

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "ahuber/fit/fit.hpp"
-#include "ahuber/fit/partitions.hpp"
-#include "ahuber/inference/infer.hpp"
+#include "ahuber/detail/distributed/protocol.hpp"
+#include "ahuber/fit.hpp"
+#include "ahuber/inference.hpp"
 
 namespace {
 
@@ -114,22 +114,22 @@ TEST_CASE("inference refuses other data and aliased columns") {
 TEST_CASE("partitions give the intervals of the rows in memory") {
   namespace detail = ahuber::detail;
   const SkewedSample sample(700);
-  detail::Team team;
+  detail::ThreadPool pool;
   const std::vector<Index> cuts{0, 1, 1, 333, 700};
   const detail::Transport transport = [&](const std::string& request) {
     std::vector<std::string> answers;
     for (std::size_t k = 0; k + 1 < cuts.size(); ++k) {
       const ahuber::DenseView<double> x{&sample.x(cuts[k], 0), cuts[k + 1] - cuts[k], 3, 1, 700};
       answers.push_back(
-          detail::answer(request, {x, &sample.y[cuts[k]], nullptr, &sample.groups[cuts[k]]}, team));
+          detail::answer(request, {x, &sample.y[cuts[k]], nullptr, &sample.groups[cuts[k]]}, pool));
     }
     return detail::combine(request, answers);
   };
-  const ahuber::Fit remote = detail::fit_partitions(transport, 3, {}, team),
+  const ahuber::Fit remote = detail::fit_partitions(transport, 3, {}, pool),
                     local = ahuber::fit(sample.x, sample.y);
   for (const CovarianceType type : {CovarianceType::hc3, CovarianceType::cluster}) {
     const Matrix expected = ahuber::infer(sample.x, sample.y, local, {}, sample.request(type)).intervals();
-    CHECK(detail::infer({transport, 3, team}, remote, {}, sample.request(type))
+    CHECK(detail::infer({transport, 3, pool}, remote, {}, sample.request(type))
               .intervals()
               .isApprox(expected, 1e-6));
   }

@@ -1,7 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "ahuber/fit/huber_covariance.hpp"
-#include "ahuber/fit/huber_mean.hpp"
+#include "ahuber/moments.hpp"
 
 using ahuber::Matrix;
 using ahuber::Vector;

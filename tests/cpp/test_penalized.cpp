@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "ahuber/fit/fit_penalized.hpp"
-#include "ahuber/fit/fold_paths.hpp"
+#include "ahuber/detail/penalized/folds.hpp"
+#include "ahuber/penalized.hpp"
 
 namespace {
 
@@ -92,9 +92,9 @@ TEST_CASE("folds on threads score as they do on one") {
   const SparseTruth data(60, 80);
   const ahuber::PenalizedOptions options;
   const auto losses = [&](int threads) {
-    ahuber::detail::Team team({threads, {}});
+    ahuber::detail::ThreadPool pool({threads, {}});
     const ahuber::DenseView<double> x{data.x.data(), 60, 80, 1, 60};
-    const ahuber::detail::PenalizedProblem problem({x, data.y.data()}, options, team);
+    const ahuber::detail::PenalizedProblem problem({x, data.y.data()}, options, pool);
     ahuber::detail::FoldPaths folds(problem, options, {{{}, {0, 1, 2}}, {{}, {3, 4}}, {{{9, 8, 7, 7}}, {5}}});
     folds.extend(0.3, Vector::LinSpaced(3, 0.2, 0.1), true);
     return folds.extend(0.3, Vector::LinSpaced(3, 0.05, 0.01), false).losses;

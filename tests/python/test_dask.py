@@ -87,7 +87,7 @@ def test_arrays_with_unknown_sizes_and_hard_columns(data):
 
 @pytest.mark.parametrize(("tau", "most"), [(3.0, 10), ("auto", 25)])
 def test_few_rounds_and_answers_that_do_not_grow(tau, most, monkeypatch):
-    from ahuber_cpp._dask import Partitions
+    from ahuber_cpp._data.dask import Partitions
 
     send, sizes = Partitions.send, []
 
@@ -145,7 +145,7 @@ def exit_once(part, marker):
 
 
 def test_a_cluster_fit_on_parquet_survives_losing_a_worker(data, tmp_path, monkeypatch):
-    from ahuber_cpp._dask import Partitions
+    from ahuber_cpp._data.dask import Partitions
 
     dd.from_pandas(as_frame(*data), npartitions=4).to_parquet(tmp_path / "table")
     marker, send, rounds = tmp_path / "exit", Partitions.send, []

@@ -31,7 +31,7 @@ BLOCK = re.compile(
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 MODULES = [
     module.name
-    for module in pkgutil.iter_modules(ahuber_cpp.__path__, "ahuber_cpp.")
+    for module in pkgutil.walk_packages(ahuber_cpp.__path__, "ahuber_cpp.")
     if not module.name.startswith("ahuber_cpp._core_")
 ]
 

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from ahuber_cpp._inputs import as_matrix, as_vector, is_dask, prepare
+from ahuber_cpp._data.inputs import as_matrix, as_vector, is_dask, prepare
 
 X = np.array([[1.0, 0, 3], [0, 5, 6], [7, 0, 0], [2, 1, 0]])
 Y = np.array([1.0, 2, 3, 4])

@@ -12,8 +12,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
 
 import ahuber_cpp as ah
-from ahuber_cpp._folds import make_splits
-from ahuber_cpp._inputs import prepare
+from ahuber_cpp._data.inputs import prepare
+from ahuber_cpp._tuning.folds import make_splits
 
 
 def sample(n=100, d=200, noise="t1.5", seed=0, **options):

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ahuber_cpp as ah
-from ahuber_cpp._model import FORMAT_VERSION
+from ahuber_cpp._results.stored import FORMAT_VERSION
 from ahuber_cpp.sklearn import AdaptiveHuberLassoCV, AdaptiveHuberRegressor
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -65,7 +65,7 @@ def test_stored_samples_open(version):
 
 def test_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("ahuber_cpp._model.FORMAT_VERSION", FORMAT_VERSION + 1)
+        later.setattr("ahuber_cpp._results.stored.FORMAT_VERSION", FORMAT_VERSION + 1)
         stored = pickle.dumps(ah.fit(*table(50)))
     with pytest.raises(ValueError, match="upgrade ahuber_cpp"):
         pickle.loads(stored)

@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 
-from ahuber_cpp._summary import Summary
+from ahuber_cpp._results.summary import Summary
 
 
 def table(labels):

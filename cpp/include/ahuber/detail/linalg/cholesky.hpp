@@ -1,0 +1,170 @@
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "ahuber/detail/linalg/panel_products.hpp"
+#include "ahuber/detail/runtime/thread_pool.hpp"
+
+namespace ahuber::detail {
+
+/// A = R'R over the columns that are independent of the ones before them. The others are skipped, and are
+/// zero in every solution. Eigen's factorisations can neither skip in order nor be interrupted.
+class Cholesky {
+ public:
+  Cholesky() = default;
+
+  /// Reads the upper triangle of `matrix`, and skips column j when its pivot is at most `least_pivots[j]`.
+  Cholesky(Matrix matrix, const Vector& least_pivots, ThreadPool& pool)
+      : upper_(std::move(matrix)), pivots_(upper_.cols()), reciprocals_(upper_.cols()) {
+    for (Index first = 0; first < size(); first += band) {
+      const Index end = std::min(first + band, size());
+      if (first > 0) subtract_finished_rows(first, end, pool);
+      for (Index col = first; col < end; ++col) factor_column(first, col, least_pivots[col]);
+      if (end < size()) solve_band(first);
+    }
+  }
+
+  Index size() const { return upper_.cols(); }
+  Index rank() const { return (reciprocals_.array() > 0).count(); }
+  bool skipped(Index col) const { return reciprocals_[col] == 0; }
+  /// The squared distance of a column from the span of the kept columns before it.
+  double pivot(Index col) const { return pivots_[col]; }
+
+  /// R^-T v, whose squared norm is v' A^-1 v.
+  Vector whiten(Vector values) const {
+    forward(0, size(), values.data());
+    return values;
+  }
+
+  /// R^-1 v
+  Vector unwhiten(Vector values) const {
+    backward(size(), values.data());
+    return values;
+  }
+
+  Vector solve(Vector values) const { return unwhiten(whiten(std::move(values))); }
+
+  /// R v, whose squared norm is v' A v.
+  Vector root_times(const Vector& values) const {
+    Vector product = Vector::Zero(size());
+    for (Index col = 0; col < size(); ++col) {
+      if (!skipped(col)) product.head(col + 1) += values[col] * upper_.col(col).head(col + 1);
+    }
+    return product;
+  }
+
+  /// A row of R. The rows' outer products add up to A, skipped columns included.
+  Vector root_row(Index row) const {
+    Vector values = Vector::Zero(size());
+    values.tail(size() - row) = upper_.row(row).tail(size() - row).transpose();
+    return values;
+  }
+
+  /// R^-1: upper triangular, with A^-1 = R^-1 R^-T.
+  Matrix inverse_root(ThreadPool& pool) const {
+    Matrix inverse = Matrix::Identity(size(), size());
+    const auto task = [&](Index group, int) {
+      const Index end = std::min((group + 1) * band, size());
+      // Columns advance together, so that each column of R is read once for the group.
+      for (Index row = end - 1; row >= 0; --row) {
+        for (Index col = std::max(row, group * band); col < end; ++col)
+          eliminate(row, inverse.col(col).data());
+        if (row % 256 == 255) pool.poll();
+      }
+    };
+    pool.run(divide_up(size(), band), task, size() > 128);
+    return inverse;
+  }
+
+  /// A^-1
+  Matrix inverse(ThreadPool& pool) const {
+    Matrix lower = Matrix::Zero(round_up(size(), band), size()), product = Matrix::Zero(size(), size());
+    lower.topRows(size()) = inverse_root(pool).transpose();
+    const auto task = [&](Index group, int) {
+      const Index first = group * band;
+      const Panel<double> below{&lower(first, 0), size(), lower.rows()};
+      add_cross_product(below.middle(0, first + band), below.middle(first, band), lower.rows() - first,
+                        &product(0, first), size());
+    };
+    pool.run(divide_up(size(), band), task, size() > 128);
+    return product.selfadjointView<Eigen::Upper>();
+  }
+
+ private:
+  static constexpr Index band = row_multiple<double>;
+
+  void forward(Index first, Index end, double* values) const {
+    for (Index row = first; row < end; ++row) {
+      values[row] = (values[row] - dot(&upper_(first, row), values + first, row - first)) * reciprocals_[row];
+    }
+  }
+
+  void eliminate(Index row, double* values) const {
+    const double solved = values[row] *= reciprocals_[row];
+    const double* column = &upper_(0, row);
+    Index above = 0;
+    for (; above + Doubles::width <= row; above += Doubles::width) {
+      multiply_add(Doubles::load(column + above), Doubles::all(-solved), Doubles::load(values + above))
+          .store(values + above);
+    }
+    for (; above < row; ++above) values[above] -= solved * column[above];
+  }
+
+  void backward(Index end, double* values) const {
+    for (Index row = end - 1; row >= 0; --row) eliminate(row, values);
+  }
+
+  static double dot(const double* left, const double* right, Index length) {
+    Index at = 0;
+    double sum = 0;
+    if (length >= Doubles::width) {
+      Doubles sums = Doubles::zero();
+      for (; at + Doubles::width <= length; at += Doubles::width) {
+        sums = multiply_add(Doubles::load(left + at), Doubles::load(right + at), sums);
+      }
+      sum = sums.sum();
+    }
+    for (; at < length; ++at) sum += left[at] * right[at];
+    return sum;
+  }
+
+  void factor_column(Index first, Index col, double least_pivot) {
+    double* column = &upper_(0, col);
+    forward(first, col, column);
+    pivots_[col] = column[col] - dot(column + first, column + first, col - first);
+    const bool kept = pivots_[col] > least_pivot;
+    column[col] = kept ? std::sqrt(pivots_[col]) : 0;
+    reciprocals_[col] = kept ? 1 / column[col] : 0;
+  }
+
+  void subtract_finished_rows(Index first, Index end, ThreadPool& pool) {
+    const Panel<double> finished = panel_of(upper_);
+    const auto task = [&](Index group, int) {
+      const Panel<double> right = finished.middle(first + group * band, band);
+      Eigen::Matrix<double, band, band> sums = Eigen::Matrix<double, band, band>::Zero();
+      add_cross_product(finished.middle(first, band), right, first, sums.data(), band);
+      upper_.block(first, first + group * band, end - first, right.cols) -=
+          sums.topLeftCorner(end - first, right.cols);
+    };
+    pool.run(divide_up(size() - first, band), task, first * (size() - first) > 20000);
+  }
+
+  void solve_band(Index first) {
+    Matrix inverse = Matrix::Zero(band, band);
+    Vector unit(first + band);
+    for (Index col = 0; col < band; ++col) {
+      unit.tail(band) = Vector::Unit(band, col);
+      forward(first, first + band, unit.data());
+      inverse.col(col) = unit.tail(band);
+    }
+    const Index rest = size() - first - band;
+    const Matrix pending = upper_.block(first, first + band, band, rest);
+    multiply_panels(panel_of(inverse), band, panel_of(pending), &upper_(first, first + band), size());
+  }
+
+  Matrix upper_;
+  Vector pivots_, reciprocals_;
+};
+
+}  // namespace ahuber::detail

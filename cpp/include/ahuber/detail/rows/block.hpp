@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "ahuber/detail/data/working_coordinates.hpp"
+#include "ahuber/detail/linalg/cholesky.hpp"
+#include "ahuber/detail/linalg/panel_products.hpp"
+#include "ahuber/detail/runtime/thread_pool.hpp"
+
+namespace ahuber::detail {
+
+/// Single precision halves the cost of products that only precondition a solver.
+enum class Precision : std::uint8_t { full, single };
+
+/// A few hundred consecutive rows of the working design, with their y and weights: all that a pass sees of
+/// the data. Row vectors have `size` entries, of which those past `count` are padding of weight zero. Several
+/// row vectors lie `stride` apart, as `scratch` lays them out.
+class Block {
+ public:
+  Index first_row = 0, count = 0, size = 0, stride = 0;
+  /// y less its centre, and the normalised weights. Both are zero in rows that have no weight.
+  const double* y = nullptr;
+  const double* weights = nullptr;
+  const Dataset* data = nullptr;
+
+  Block() = default;
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  virtual ~Block() = default;
+
+  /// out = X coefs
+  virtual void multiply(const Matrix& coefs, double* out) = 0;
+  /// sums += X' values, for as many row vectors as `sums` has columns.
+  virtual void add_cross(const double* values, Matrix& sums) = 0;
+  /// Adds values_i x_i to column `slots[i]` of `sums`, for each row whose slot is not negative.
+  virtual void add_to_columns(const double* values, const Index* slots, Matrix& sums) = 0;
+  /// Adds X' diag(row_weights) X to the upper triangle of `gram`; the lower one is left undefined.
+  /// The weights must not be negative, and must be zero in the padding.
+  virtual void add_gram(const double* row_weights, Precision precision, Matrix& gram) = 0;
+  /// out_i = x_i' A^-1 x_i, given the design's `whitener` of A.
+  virtual void leverages(const Matrix& whitener, double* out) = 0;
+
+  /// out = y - X coefs, with the rows of no weight set to zero.
+  void residuals(const Matrix& coefs, double* out) {
+    multiply(coefs, out);
+    const Doubles least = Doubles::all(std::numeric_limits<double>::denorm_min());
+    for (double* column = out; column != out + coefs.cols() * stride; column += stride) {
+      for (Index row = 0; row < size; row += Doubles::width) {
+        const Doubles residual = Doubles::load(y + row) - Doubles::load(column + row);
+        where_at_most(least, Doubles::load(weights + row), residual).store(column + row);
+      }
+    }
+  }
+
+  /// Room for `columns` row vectors, valid until the next call.
+  double* scratch(Index columns) { return reserve(scratch_, columns * stride); }
+
+  /// Moves to the rows from `first`. `height` is the most rows that a block of this pass has.
+  void load(const Dataset& dataset, double y_centre, double weight_scale, Index first, Index height) {
+    data = &dataset;
+    first_row = first;
+    count = std::min(height, dataset.rows() - first);
+    size = round_up(count, row_multiple<double>);
+    stride = stride_for(height);
+    double* centred = reserve(response_, 2 * stride);
+    double* scaled = centred + stride;
+    const double* raw = dataset.y + first;
+    const Index rows = count;
+    if (dataset.weights == nullptr) {
+      for (Index row = 0; row < rows; ++row) centred[row] = raw[row] - y_centre;
+      std::fill_n(scaled, rows, 1.0);
+    } else {
+      const double* raw_weights = dataset.weights + first;
+      for (Index row = 0; row < rows; ++row) {
+        const double value = raw[row] - y_centre;
+        scaled[row] = raw_weights[row] * weight_scale;
+        centred[row] = raw_weights[row] > 0 ? value : 0.0;
+      }
+    }
+    std::fill(centred + rows, centred + size, 0.0);
+    std::fill(scaled + rows, scaled + size, 0.0);
+    y = centred;
+    weights = scaled;
+    load_design();
+  }
+
+  /// One cache line more than the height, so that columns do not compete for the same cache sets.
+  static Index stride_for(Index height) { return height + 8; }
+
+ protected:
+  virtual void load_design() = 0;
+
+  template <class Scalar>
+  static Scalar* reserve(Eigen::Matrix<Scalar, Eigen::Dynamic, 1>& buffer, Index length) {
+    if (buffer.size() < length) buffer.resize(length);
+    return buffer.data();
+  }
+
+ private:
+  Vector scratch_, response_;
+};
+
+/// X in a given coordinates: one implementation for each kind of matrix.
+class Design {
+ public:
+  explicit Design(WorkingCoordinates chosen) : coordinates(std::move(chosen)) {}
+  Design(const Design&) = delete;
+  Design& operator=(const Design&) = delete;
+  virtual ~Design() = default;
+
+  /// A block for one thread's use.
+  virtual std::unique_ptr<Block> make_block(ThreadPool& pool) const = 0;
+  /// Rows in each block, for a pass that does a Gram's worth of work on them or for one that does little.
+  virtual Index block_height(bool heavy) const = 0;
+  /// A = R'R in the form that `leverages` needs: by default the upper-triangular R^-1.
+  virtual Matrix whitener(const Cholesky& factor, ThreadPool& pool) const {
+    return factor.inverse_root(pool);
+  }
+  /// What one product with an average row costs, in dense entries.
+  virtual double row_length() const = 0;
+
+  const WorkingCoordinates coordinates;
+};
+
+}  // namespace ahuber::detail

@@ -1,0 +1,125 @@
+// Copies a few rows of X, in any layout and precision, into a cache-sized column-major tile of doubles. The
+// kernels that do much arithmetic are written once, for that tile.
+#pragma once
+
+#include "ahuber/detail/data/working_coordinates.hpp"
+#include "ahuber/detail/linalg/panel_products.hpp"
+
+namespace ahuber::detail {
+
+template <class Scalar, bool Clipped>
+struct TileLoader {
+  const DenseView<Scalar>& x;
+  const WorkingCoordinates& coordinates;
+  Index first_row, count;
+  /// Where X's first column goes.
+  double* tile;
+  Index stride;
+
+  struct Transform {
+    Doubles lower, upper, centre, scale;
+
+    EIGEN_ALWAYS_INLINE Doubles operator()(Doubles value) const {
+      if constexpr (Clipped) value = clamp(value, lower, upper) + (value - value);
+      return (value - centre) * scale;
+    }
+  };
+
+  template <class Read>
+  EIGEN_ALWAYS_INLINE Transform transform(const Read& read) const {
+    if constexpr (Clipped) {
+      return {read(coordinates.bounds.lower), read(coordinates.bounds.upper), read(coordinates.centre),
+              read(coordinates.scale)};
+    } else {
+      return {Doubles::zero(), Doubles::zero(), read(coordinates.centre), read(coordinates.scale)};
+    }
+  }
+
+  void by_columns(Index rows) const {
+    for (Index col = 0; col < x.cols; ++col) {
+      const Transform apply = transform([col](const Vector& values) { return Doubles::all(values[col]); });
+      const Scalar* source = x.at(first_row, col);
+      // Each column is a short run of memory, too short for the hardware to see the next one coming.
+      const Index ahead =
+          std::max<Index>(prefetch_distance<Scalar> / std::max<Index>(rows, 64), 1) * x.col_stride;
+      double* target = tile + col * stride;
+      for (Index row = 0; row < rows; row += Doubles::width) {
+        prefetch(source, row + ahead);
+        apply(load_doubles(source + row)).store(target + row);
+      }
+    }
+  }
+
+  AHUBER_KERNEL void by_rows(Index rows) const {
+    constexpr int width = Doubles::width;
+    const Index step = x.row_stride, cols = x.cols;
+    const bool whole_rows = step < cols + width;
+    for (Index row = 0; row < rows; row += width) {
+      const Scalar* source = x.at(first_row + row, 0);
+
+      for (Index next = 0; next < cols; next += width) {
+        const Index col = std::min(next, cols - width);
+        const Transform apply =
+            transform([col](const Vector& values) { return Doubles::load(values.data() + col); });
+        Doubles square[width];
+        unroll<width>([&](int i) {
+          prefetch(source,
+                   whole_rows ? (col + i) * width + prefetch_distance<Scalar> : (i + 2 * width) * step + col);
+          square[i] = apply(load_doubles(source + i * step + col));
+        });
+        transpose(square);
+        double* target = tile + col * stride + row;
+        unroll<width>([&, gap = stride](int i) { square[i].store(target + i * gap); });
+      }
+    }
+  }
+
+  void by_entries(Index from_row) const {
+    for (Index col = 0; col < x.cols; ++col) {
+      double* target = tile + col * stride;
+      const Scalar* source = x.at(first_row, col);
+      const double centre = coordinates.centre[col], scale = coordinates.scale[col];
+      for (Index row = from_row; row < count; ++row) {
+        const double value = source[row * x.row_stride];
+        target[row] = ((Clipped ? coordinates.clip(value, col) : value) - centre) * scale;
+      }
+    }
+  }
+
+  void load() const {
+    Index packed = count - count % Doubles::width;
+    if (x.row_stride == 1) {
+      by_columns(packed);
+    } else if (x.col_stride == 1 && x.cols >= Doubles::width) {
+      by_rows(packed);
+    } else {
+      packed = 0;
+    }
+    if (packed < count) by_entries(packed);
+  }
+};
+
+/// Fills `tile` with `count` rows of the working design, padded with zeros.
+template <class Scalar>
+void load_tile(const DenseView<Scalar>& x, const WorkingCoordinates& coordinates, Index first_row,
+               Index count, double* tile, Index stride) {
+  double* columns = tile + coordinates.offset() * stride;
+  if (coordinates.bounds.empty()) {
+    TileLoader<Scalar, false>{x, coordinates, first_row, count, columns, stride}.load();
+  } else {
+    TileLoader<Scalar, true>{x, coordinates, first_row, count, columns, stride}.load();
+  }
+  if (coordinates.intercept) std::fill_n(tile, count, 1.0);
+  const Index size = round_up(count, row_multiple<double>);
+  for (Index col = 0; col < coordinates.size() && count < size; ++col) {
+    std::fill(tile + col * stride + count, tile + col * stride + size, 0.0);
+  }
+  if (coordinates.derived.empty()) return;
+  Matrix derived(size, coordinates.combinations.cols());
+  multiply_panels({tile, coordinates.size(), stride}, size, panel_of(coordinates.combinations),
+                  derived.data(), size);
+  for (Index k = 0; k < derived.cols(); ++k)
+    std::copy_n(&derived(0, k), size, tile + coordinates.derived[k] * stride);
+}
+
+}  // namespace ahuber::detail

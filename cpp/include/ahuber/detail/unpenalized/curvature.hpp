@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "ahuber/detail/unpenalized/problem.hpp"
+
+namespace ahuber::detail {
+
+/// The solver's model of the Hessian, the Gram matrix of the rows inside tau. It starts as the full Gram
+/// matrix times their share, learns from each step (L-BFGS), and is replaced when an exact one is computed.
+class Curvature {
+ public:
+  Curvature(const GramFactor& gram, double total_weight) : gram_(&gram), base_weight_(total_weight) {}
+
+  /// Returns false, and changes nothing, if the Hessian is singular where X is not.
+  bool replace(Matrix hessian, double inside_weight, Precision precision, ThreadPool& pool) {
+    Vector least_pivots = (precision == Precision::single ? 1e-4 : 1e-12) * hessian.diagonal();
+    for (Index col = 0; col < least_pivots.size(); ++col) {
+      if (gram_->factor.skipped(col)) least_pivots[col] = infinity;
+    }
+    Cholesky factor(std::move(hessian), least_pivots, pool);
+    if (factor.rank() < gram_->factor.rank()) return false;
+    exact_ = std::move(factor);
+    base_weight_ = inside_weight;
+    forget();
+    return true;
+  }
+
+  /// Records that `step` lowered the gradient X'psi by `change`.
+  void learn(Vector step, Vector change) {
+    const double overlap = step.dot(change);
+    if (!(overlap > 0)) return;
+    if (pairs_.size() == memory) pairs_.erase(pairs_.begin());
+    pairs_.push_back({std::move(step), std::move(change), overlap});
+  }
+
+  void forget() { pairs_.clear(); }
+
+  /// The model's inverse times `values`.
+  Vector solve(Vector values, double inside_weight) const {
+    std::array<double, memory> amounts{};
+    for (std::size_t k = pairs_.size(); k-- > 0;) {
+      amounts[k] = pairs_[k].step.dot(values) / pairs_[k].overlap;
+      values -= amounts[k] * pairs_[k].change;
+    }
+    values = (exact_.size() > 0 ? exact_ : gram_->factor).solve(std::move(values));
+    values *= (base_weight_ + 1) / (inside_weight + 1);
+    for (std::size_t k = 0; k < pairs_.size(); ++k) {
+      values += (amounts[k] - pairs_[k].change.dot(values) / pairs_[k].overlap) * pairs_[k].step;
+    }
+    return values;
+  }
+
+ private:
+  static constexpr std::size_t memory = 10;
+
+  struct Pair {
+    Vector step, change;
+    double overlap;
+  };
+
+  const GramFactor* gram_;
+  Cholesky exact_;
+  double base_weight_;
+  std::vector<Pair> pairs_;
+};
+
+}  // namespace ahuber::detail

@@ -1,0 +1,322 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "ahuber/detail/unpenalized/curvature.hpp"
+#include "ahuber/detail/unpenalized/hessian_plan.hpp"
+#include "ahuber/detail/unpenalized/line_search.hpp"
+#include "ahuber/detail/unpenalized/objective.hpp"
+
+namespace ahuber::detail {
+
+/// When to stop, and how to step.
+struct SolverLimits {
+  double tolerance = 1e-8;
+  Index max_iterations = 1000;
+  bool irls = false;
+};
+
+struct Solution {
+  /// In the working coordinates.
+  Vector coefs;
+  double tau = 0;
+  Termination termination = Termination::iteration_limit;
+  /// Points visited, the start included.
+  Index iterations = 1;
+  /// See `Objective::optimality`.
+  double optimality = infinity;
+  /// The weight of the rows inside tau.
+  double inside_weight = 0;
+};
+
+/// Minimises an `Objective` by Newton steps, each of which is the exact minimiser if no row crosses tau.
+///
+/// It never touches the rows: it states a `probe`, and is told the sums there. So several solvers can share
+/// one pass, and the rows can be anywhere.
+class HuberSolver {
+ public:
+  /// A fixed threshold below `start_tau` is approached in stages, each of which keeps many rows inside.
+  HuberSolver(const UnpenalizedProblem& problem, Threshold threshold, SolverLimits limits, Vector start,
+              double start_tau)
+      : pool_(&problem.rows.pool()),
+        limits_(limits),
+        objective_(problem, threshold),
+        curvature_(*problem.gram, problem.response.n),
+        plan_(problem, limits.irls) {
+    const double least = objective_.least_tau();
+    const bool staged = !limits.irls && limits.max_iterations > 1 && start_tau > 2 * least;
+    trial_.coefs = std::move(start);
+    trial_.tau = staged || objective_.censored() ? std::max(start_tau, least) : least;
+  }
+
+  bool done() const { return move_ == Move::none; }
+  const Solution& solution() const { return solution_; }
+
+  /// Goes on from a finished solve to a smaller tolerance.
+  void tighten(double tolerance) {
+    limits_.tolerance = tolerance;
+    solution_.optimality = optimality(current_, objective_.terms(current_));
+    if (!finish()) propose_step();
+  }
+
+  const Vector& coefs() const { return trial_.coefs; }
+  bool wants_signs() const { return objective_.tau_moves(trial_.tau); }
+  Probe probe() const {
+    return {trial_.tau, objective_.unit(trial_.tau), plan_.wanted(), plan_.precision(), plan_.damping()};
+  }
+
+  /// Takes the sums at `probe()`. `signs` is read only if it was wanted.
+  void tell(Totals totals, const Eigen::Ref<const Vector>& gradient, const Eigen::Ref<const Vector>& signs) {
+    trial_.totals = std::move(totals);
+    trial_.gradient = gradient;
+    if (wants_signs()) trial_.signs = signs;
+    if (move_ == Move::search && !search_accepts()) return shorten_step();
+    if (move_ == Move::stage && stage_overshot()) return jump_to(current_.coefs, trial_.tau);
+
+    const double previous = solution_.optimality;
+    const bool shortened = move_ == Move::search && search_.length() < 1;
+    keep_trial();
+    if (finish()) return;
+    if (stranded_steps_ > 8 && !restarted_) return restart_from_least_squares();
+    if (shortened && plan_.outdated()) {
+      plan_.demand();
+      return jump_to(current_.coefs, current_.tau);
+    }
+    plan_.choose(previous / solution_.optimality, solution_.optimality / limits_.tolerance,
+                 solution_.inside_weight / objective_.n());
+    propose_step();
+  }
+
+ private:
+  /// How the trial point follows from the current one.
+  enum class Move : std::uint8_t {
+    jump,    ///< It is kept whatever it shows.
+    search,  ///< It is part of a line search.
+    stage,   ///< It has a lower fixed tau, and so another objective.
+    none,    ///< The solver has stopped.
+  };
+
+  /// The most that one step may multiply or divide a censored tau by grows from the first to the second.
+  static constexpr double least_stretch = 4, most_stretch = 1e6;
+
+  double optimality(const Iterate& point, double terms) const {
+    return objective_.optimality(point, terms, limits_.tolerance, solution_.iterations >= 100);
+  }
+
+  bool search_accepts() {
+    if (search_.accepts(objective_.value(trial_), objective_.slope(trial_, step_, tau_step_))) return true;
+    // Near the optimum, slopes are rounding. A wild step must not pass on the rounding of its own
+    // coefficients.
+    return optimality(trial_, std::min(objective_.terms(trial_), objective_.terms(current_))) <=
+           limits_.tolerance;
+  }
+
+  /// At every tau, the loss is within n tau / 2 of the sum of |r|.
+  bool stage_overshot() const {
+    return !(trial_.totals.loss <= current_.totals.loss * (1 + 1e-12) + objective_.n() * current_.tau);
+  }
+
+  void jump_to(const Vector& coefs, double tau) {
+    trial_.coefs = coefs;
+    trial_.tau = tau;
+    move_ = Move::jump;
+  }
+
+  void shorten_step() {
+    if (!search_.failed()) {
+      trial_.coefs = current_.coefs + search_.length() * step_;
+      trial_.tau = current_.tau + search_.length() * tau_step_;
+      plan_.defer();
+    } else if (++failed_searches_ > 2) {
+      stop(Termination::stalled);
+    } else {
+      fall_back_to_irls();
+    }
+  }
+
+  /// An IRLS step never raises the objective.
+  void fall_back_to_irls() {
+    plan_.demand(1);
+    jump_to(current_.coefs, current_.tau);
+  }
+
+  /// A row that must be fitted exactly can lie so far out that even its IRLS weight vanishes. Coming down
+  /// from a threshold that holds every row keeps it inside.
+  void restart_from_least_squares() {
+    restarted_ = true;
+    plan_.demand(0);
+    jump_to(Vector::Zero(current_.coefs.size()), std::max(2 * objective_.reach(), current_.tau));
+  }
+
+  void keep_trial() {
+    if (move_ == Move::search) note_step();
+    const bool adopted =
+        plan_.wanted() && curvature_.replace(std::move(trial_.totals.hessian), trial_.totals.inside_weight,
+                                             plan_.precision(), *pool_);
+    plan_.note_point(adopted);
+    if (!adopted) learn_from_step();
+    std::swap(current_, trial_);
+    solution_.optimality = optimality(current_, objective_.terms(current_));
+    solution_.inside_weight = current_.totals.inside_weight;
+  }
+
+  void note_step() {
+    plan_.note_step(search_.length());
+    if (search_.length() < 1) {
+      stretch_ = least_stretch;
+    } else if (stretched_) {
+      stretch_ = std::min(square(stretch_), most_stretch);
+    }
+    const bool far_out =
+        objective_.reach() > 1e9 * current_.tau && solution_.optimality > 1e-3 && plan_.damping() > 0;
+    stranded_steps_ += far_out && search_.reached_no_kink() ? 1 : 0;
+  }
+
+  void learn_from_step() {
+    const double ratio = trial_.tau == current_.tau ? 1 : current_.tau / trial_.tau;
+    if (move_ != Move::search || std::abs(ratio - 1) > 0.2) return curvature_.forget();
+    Vector change = ratio * current_.gradient - trial_.gradient;
+    if (ratio != 1) change += 0.5 * (1 - ratio) * (current_.signs + trial_.signs);
+    curvature_.learn((trial_.coefs - current_.coefs) / objective_.unit(trial_.tau), std::move(change));
+  }
+
+  /// A dummy that absorbs a huge y brings rounding that hides the other coefficients' errors from the
+  /// optimality measure and the line search. Whole IRLS steps still remove them.
+  bool needs_blind_step() const {
+    const double terms = objective_.terms(current_);
+    return solution_.optimality <= limits_.tolerance && objective_.outsized(terms) && blind_steps_ < 30 &&
+           epsilon * terms > limits_.tolerance * current_.tau &&
+           solution_.iterations < limits_.max_iterations;
+  }
+
+  bool finish() {
+    const bool last_stage = objective_.censored() || current_.tau == objective_.least_tau() ||
+                            objective_.unresolvable(current_, restarted_);
+    if (last_stage && solution_.optimality <= limits_.tolerance)
+      return !needs_blind_step() && stop(Termination::converged);
+    if (std::isnan(solution_.optimality)) return stop(Termination::stalled);
+    return solution_.iterations >= limits_.max_iterations && stop(Termination::iteration_limit);
+  }
+
+  bool stop(Termination termination) {
+    solution_.coefs = current_.coefs;
+    solution_.tau = current_.tau;
+    solution_.termination = termination;
+    move_ = Move::none;
+    return true;
+  }
+
+  void propose_step() {
+    step_ = curvature_.solve(current_.gradient, current_.totals.inside_weight);
+    const double next_tau = objective_.tau_moves(current_.tau) ? move_tau() : current_.tau;
+    step_ *= objective_.unit(current_.tau);
+    tau_step_ = objective_.censored() ? next_tau - current_.tau : 0;
+    move_ = objective_.censored() || next_tau == current_.tau ? Move::search : Move::stage;
+    if (needs_blind_step()) {
+      ++blind_steps_;
+      plan_.demand(1);
+      move_ = Move::jump;
+    }
+    ++solution_.iterations;
+    const bool overflowed = std::exchange(overflowed_, false);
+    if (!(step_.cwiseAbs().maxCoeff() < 1e303) && !overflowed) {
+      overflowed_ = true;
+      return fall_back_to_irls();
+    }
+    search_ = LineSearch(objective_.value(current_), objective_.slope(current_, step_, tau_step_));
+    trial_.coefs = current_.coefs + step_;
+    trial_.tau = next_tau;
+  }
+
+  /// Returns the next tau, and adds to the step what that change calls for.
+  double move_tau() {
+    // With the rows outside held, the coefficients are linear in tau, with this slope.
+    const Vector drift = curvature_.solve(current_.signs, current_.totals.inside_weight);
+    const double decrement = current_.gradient.dot(step_), pull = current_.signs.dot(drift);
+    const double fitted_squares =
+        current_.totals.inside_squares - decrement + 2 * current_.gradient.dot(drift) - pull;
+    const double ratio = objective_.censored() ? censored_ratio(fitted_squares, pull)
+                                               : staged_ratio(fitted_squares, decrement);
+    const double next_tau = std::max(ratio * current_.tau, objective_.least_tau());
+    step_ += (next_tau / current_.tau - 1) * drift;
+    return next_tau;
+  }
+
+  /// The root of the censored equation after the step, relative to the present tau.
+  double censored_ratio(double fitted_squares, double pull) {
+    const double room = objective_.z() - (current_.totals.squares - current_.totals.inside_squares) - pull;
+    const double unbounded = fitted_squares > room ? infinity : 0;
+    const double wanted = fitted_squares > 0 && room > 0 ? std::sqrt(fitted_squares / room) : unbounded;
+    const double ratio = std::clamp(wanted, 1 / stretch_, stretch_);
+    stretched_ = ratio != wanted;
+    return ratio;
+  }
+
+  /// The next stage: as low as still covers the step and a good share of the residuals inside.
+  double staged_ratio(double fitted_squares, double decrement) const {
+    if (solution_.iterations + 1 >= limits_.max_iterations) return 0;
+    const double inside = current_.totals.inside_weight + 1e-300;
+    const double ratio =
+        std::max({0.35 * std::sqrt(std::max(fitted_squares, 0.0) / inside),
+                  0.7 * std::sqrt(decrement / inside), std::clamp(3 * plan_.damping(), 0.02, 0.4)});
+    if (!(ratio <= 0.5) || objective_.unresolvable(current_, restarted_)) return 1;
+    return ratio * current_.tau < 1.5 * objective_.least_tau() ? 0 : ratio;
+  }
+
+  ThreadPool* pool_;
+  SolverLimits limits_;
+  Objective objective_;
+  Curvature curvature_;
+  HessianPlan plan_;
+
+  Iterate current_, trial_;
+  Move move_ = Move::jump;
+  Vector step_;
+  double tau_step_ = 0, stretch_ = least_stretch;
+  LineSearch search_;
+  Index failed_searches_ = 0, stranded_steps_ = 0, blind_steps_ = 0;
+  bool stretched_ = false, restarted_ = false, overflowed_ = false;
+  Solution solution_;
+};
+
+/// Runs solvers to their ends on shared passes.
+inline void solve_together(PassRunner& rows, HuberSolver* solvers, std::size_t count) {
+  // Large Hessians take turns, which bounds the memory of a pass.
+  const Index most_hessians = std::max<Index>((Index{1} << 22) / (rows.columns() * rows.columns()), 1);
+  Evaluation pass;
+  std::vector<HuberSolver*> waiting;
+  do {
+    waiting.clear();
+    pass.probes.clear();
+    pass.with_signs = false;
+    Index hessians = 0;
+    for (HuberSolver* solver = solvers; solver != solvers + count; ++solver) {
+      if (solver->done() || (solver->probe().with_hessian && ++hessians > most_hessians)) continue;
+      waiting.push_back(solver);
+      pass.probes.push_back(solver->probe());
+      pass.with_signs = pass.with_signs || solver->wants_signs();
+    }
+    const auto active = static_cast<Index>(waiting.size());
+    if (active == 0) return;
+    pass.coefs.resize(rows.columns(), active);
+    for (Index k = 0; k < active; ++k) pass.coefs.col(k) = waiting[k]->coefs();
+    Evaluation::Summary sums = rows.run(pass);
+    const auto tell = [&](Index k, int) {
+      waiting[k]->tell(std::move(sums.totals[k]), sums.cross.col(k),
+                       sums.cross.col(pass.with_signs ? active + k : k));
+    };
+    rows.pool().run(active, tell, rows.columns() > 128);
+  } while (!waiting.empty());
+}
+
+inline Solution solve(UnpenalizedProblem& problem, Threshold threshold, SolverLimits limits, Vector start,
+                      double start_tau) {
+  HuberSolver solver(problem, threshold, limits, std::move(start), start_tau);
+  solve_together(problem.rows, &solver, 1);
+  return solver.solution();
+}
+
+}  // namespace ahuber::detail

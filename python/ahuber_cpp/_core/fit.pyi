@@ -1,0 +1,40 @@
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from .._options import Options
+
+class LadderFields(TypedDict):
+    taus: np.ndarray
+    coefs: np.ndarray
+    intercepts: np.ndarray
+    chosen: int
+
+class FitFields(TypedDict):
+    coef: np.ndarray
+    intercept: float
+    tau: float
+    termination: str
+    n_iter: int
+    optimality: float
+    huber_intercept: float
+    clipped_share: float
+    bulk_scale: float
+    ladder: LadderFields | None
+    bounds: tuple[np.ndarray, np.ndarray] | None
+    rank: int
+    aliased: list[int]
+    n_samples: float
+    n_passes: int
+    working_coefs: np.ndarray
+    fingerprint: int
+
+def fit(
+    X: Any, responses: np.ndarray, count: int, weights: np.ndarray | None, options: Options, /
+) -> list[FitFields]: ...
+def fit_partitions(send: Callable[[bytes], bytes], columns: int, options: Options, /) -> FitFields: ...
+def answer(
+    request: bytes, X: Any, y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None, /
+) -> bytes: ...
+def combine(request: bytes, answers: Sequence[bytes], /) -> bytes: ...

@@ -1,0 +1,6 @@
+from typing import Any
+
+import numpy as np
+
+def huber_means(x: Any, transposed: bool, threads: int, /) -> np.ndarray: ...
+def huber_covariance(X: Any, threads: int, /) -> np.ndarray: ...

@@ -1,0 +1,1 @@
+"""What users hold, turned into what the core reads."""
