@@ -1,7 +1,7 @@
 """Adaptive Huber regression: estimates of the mean that hold up under heavy tails."""
 
 from . import plot
-from ._errors import ConvergenceWarning, InferenceError, MeanShiftWarning, TooLargeError
+from ._errors import AliasedWarning, ConvergenceWarning, InferenceError, MeanShiftWarning, TooLargeError
 from ._fit import fit
 from ._formula import fit_formula
 from ._moments import huber_covariance, huber_mean
@@ -18,6 +18,7 @@ _register_old_modules()
 __version__ = "0.1.0"
 
 __all__ = [
+    "AliasedWarning",
     "ConvergenceWarning",
     "CrossValidation",
     "Fit",

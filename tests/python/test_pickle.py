@@ -86,7 +86,7 @@ def store_sample():
         "predictions": {kind: model.predict(X.head(5)) for kind, model in models.items()},
         "intervals": {kind: models[kind].conf_int() for kind in ("fit", "responses", "formula")},
     }
-    with (SAMPLES / f"format_{FORMAT_VERSION}.pickle").open("xb") as file:
+    with (SAMPLES / f"format_{FORMAT_VERSION}.pickle").open("wb") as file:
         pickle.dump(sample, file, protocol=5)
 
 

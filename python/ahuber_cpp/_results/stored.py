@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from typing import Any, ClassVar
 
-# Raise this when stored state changes meaning, and convert the older formats in `__setstate__`.
-FORMAT_VERSION = 1
+# Raise this when stored state changes meaning, and convert the older formats in each class's `_upgrade`.
+FORMAT_VERSION = 2
 
 
 class Stored:
@@ -27,7 +27,17 @@ class Stored:
                 f"This {type(self).__name__} was stored in format {stored['format']}, and this version of "
                 f"ahuber_cpp reads up to format {FORMAT_VERSION}: upgrade ahuber_cpp"
             )
-        vars(self).update(dict.fromkeys(self._transient), **stored["state"])
+        state = stored["state"]
+        if stored["format"] < FORMAT_VERSION:
+            state = self._upgrade(state, stored["format"])
+        vars(self).update(dict.fromkeys(self._transient), **state)
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Return the attributes, stored in an older format, as today's code expects them.
+
+        Overrides start from ``super()._upgrade(state, version)``. `self` is still empty.
+        """
+        return state
 
     # Copies would otherwise go through `__getstate__` and lose the transient attributes.
     def __copy__(self) -> Any:
