@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import _support
 import numpy as np
 import rpeers
 import simulate

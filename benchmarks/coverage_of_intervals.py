@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import _support
 import numpy as np
 import scipy.special
 import simulate

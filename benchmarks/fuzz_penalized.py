@@ -9,6 +9,7 @@ import argparse
 import warnings
 from typing import Any
 
+import _support
 import numpy as np
 from numpy.random import Generator
 from penalized_oracle import violations

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import _support
 import matplotlib.pyplot as plt
 import numpy as np
 import simulate

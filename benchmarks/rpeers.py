@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import _support
 import numpy as np
 from numpy.typing import ArrayLike
 from simulate import Array

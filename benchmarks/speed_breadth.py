@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import _support
 import numpy as np
 import pandas as pd
 import scipy.sparse

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import _support
 import dask
 import dask.array as da
 import dask.dataframe as dd

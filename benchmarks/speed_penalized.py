@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import _support
 import numpy as np
 import rpeers
 from measure import fastest, peak_megabytes

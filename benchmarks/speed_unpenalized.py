@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import _support
 import numpy as np
 import rpeers
 import statsmodels.api as sm
