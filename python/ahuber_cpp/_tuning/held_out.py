@@ -1,0 +1,31 @@
+"""Compares fits by the losses of held-out rows."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+# Differences under this share are rounding, which must never decide a choice.
+TIE = 1e-7
+
+
+def huber_loss(residuals: np.ndarray, tau: float) -> np.ndarray:
+    """Return the loss of each residual."""
+    scores = np.minimum(np.maximum(residuals, -tau), tau)
+    return scores * (residuals - 0.5 * scores)
+
+
+def root_mean_square(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted root mean square, with no overflow in any units."""
+    values = np.where(weights > 0, values, 0.0)
+    unit = float(np.abs(values).max())
+    return unit * math.sqrt(weights @ (values / unit) ** 2 / weights.sum()) if unit > 0 else 0.0
+
+
+def advantage(losses: np.ndarray, rival: np.ndarray, shares: np.ndarray, n: float) -> float:
+    """Return by how many standard errors `losses` lie below the rival's, on n rows whose shares total 1."""
+    gains = rival - losses
+    mean = shares @ gains
+    error = root_mean_square(gains - mean, shares) / math.sqrt(n)
+    return float(mean / error) if error > TIE * (shares @ np.minimum(losses, rival)) > 0 else 0.0
