@@ -38,7 +38,7 @@ namespace detail {
 /// The pilot's alpha, which is for standardised columns and a pure lasso, in terms of the penalty given.
 inline double plug_in_alpha(const PenalizedProblem& problem, const Penalty& penalty, const Pilot& pilot) {
   double log_scales = 0, count = 0;
-  for (const double inverse_scale : problem.transform.inverse_scale) {
+  for (const double inverse_scale : problem.transform.scale) {
     if (penalty.standardize || inverse_scale == 0) continue;
     log_scales -= std::log(inverse_scale);
     ++count;

@@ -24,19 +24,19 @@ struct Penalty {
 
   bool is_convex() const { return kind == PenaltyKind::l1; }
 
-  double reach() const { return gamma.value_or(kind == PenaltyKind::scad ? 3.7 : 3); }
+  double gamma_or_default() const { return gamma.value_or(kind == PenaltyKind::scad ? 3.7 : 3); }
 
   /// p'(size; level): level for l1, (level - size / gamma)+ for MCP, and for SCAD
   /// min(level, (gamma level - size)+ / (gamma - 1)).
   double slope(double size, double level) const {
     if (kind == PenaltyKind::l1) return level;
-    if (kind == PenaltyKind::mcp) return std::max(0.0, level - size / reach());
-    return std::clamp((reach() * level - size) / (reach() - 1), 0.0, level);
+    if (kind == PenaltyKind::mcp) return std::max(0.0, level - size / gamma_or_default());
+    return std::clamp((gamma_or_default() * level - size) / (gamma_or_default() - 1), 0.0, level);
   }
 
   /// p(to) - p(from) for SCAD or MCP, from the slopes, so that a small step loses no precision.
   double rise(double from, double to, double level) const {
-    const double flat = kind == PenaltyKind::scad ? level : 0, end = level * reach();
+    const double flat = kind == PenaltyKind::scad ? level : 0, end = level * gamma_or_default();
     const double first = std::clamp(from, flat, end), last = std::clamp(to, flat, end);
     return level * (std::min(to, flat) - std::min(from, flat)) +
            0.5 * (last - first) * (slope(first, level) + slope(last, level));
@@ -59,10 +59,11 @@ namespace detail {
 /// The proximal map of level * |b|.
 inline double soft_threshold(double value, double level) { return value - std::clamp(value, -level, level); }
 
-/// The steepest descent of loss + l1 |b| + l2 b^2 / 2 along b, where `pull` is minus the loss's derivative.
-/// Its size is the distance to optimality.
-inline double steepest_descent(double pull, double coef, double l1, double l2) {
-  return coef == 0 ? soft_threshold(pull, l1) : pull - l2 * coef - std::copysign(l1, coef);
+/// The steepest descent of loss + l1 |b| + l2 b^2 / 2 along b, where `negative_gradient` is minus the loss's
+/// derivative. Its size is the distance to optimality.
+inline double steepest_descent(double negative_gradient, double coef, double l1, double l2) {
+  return coef == 0 ? soft_threshold(negative_gradient, l1)
+                   : negative_gradient - l2 * coef - std::copysign(l1, coef);
 }
 
 }  // namespace detail

@@ -100,11 +100,10 @@ class ActiveHessian {
   bool follow_rows() {
     const Index length = state_.columns.length;
     if (inside_weights_.size() == 0) inside_weights_ = Vector::Zero(length);
-    const Doubles limit = Doubles::all(state_.tau);
+    const HuberLoss loss{state_.tau};
     crossed_.clear();
     for (Index first = 0; first < length; first += Doubles::width) {
-      const Doubles now =
-          where_at_most(abs(state_.residual(first)), limit, Doubles::load(&state_.weights[first]));
+      const Doubles now = loss.curvature(state_.residual(first), Doubles::load(&state_.weights[first]));
       const Doubles before = Doubles::load(&inside_weights_[first]);
       if (abs(now - before).largest() == 0) continue;
       double difference[Doubles::width];

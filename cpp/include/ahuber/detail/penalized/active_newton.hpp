@@ -72,8 +72,8 @@ class ActiveNewton {
       const Index column = columns_[slot];
       if (column == ActiveHessian::empty) continue;
       const double sign = state_.sign(column);
-      descent_[slot] =
-          state_.pull[column] - state_.l2[column] * state_.coef[column] - sign * state_.l1[column];
+      descent_[slot] = state_.negative_gradient[column] - state_.l2[column] * state_.coef[column] -
+                       sign * state_.l1[column];
       sign_[slot] = state_.l1[column] > 0 ? sign : 0;
       distance_[slot] = std::abs(state_.coef[column]);
     }

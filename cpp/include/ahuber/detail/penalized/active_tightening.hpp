@@ -23,8 +23,8 @@ class ActiveTightening {
       if (column == ActiveHessian::empty) continue;
       const double coef = state_.coef[column],
                    unit = levels[column] > 0 ? state_.sign(column) * units[column] : 0;
-      terms_.push_back(
-          {slot, column, levels[column], unit, coef, state_.pull[column] - state_.l2[column] * coef});
+      terms_.push_back({slot, column, levels[column], unit, coef,
+                        state_.negative_gradient[column] - state_.l2[column] * coef});
     }
     double previous_size = 0;
     for (int round = 0; round < 100; ++round) {
@@ -42,7 +42,7 @@ class ActiveTightening {
     /// `unit` carries the coefficient's sign, and is zero if it is not penalised.
     double level, unit, coef;
     /// Of the loss's quadratic model with the ridge term.
-    double pull;
+    double negative_gradient;
     /// The direction, and H times it.
     double descent = 0, old_descent = 0, direction = 0, image = 0;
     bool stopped = false;
@@ -53,8 +53,9 @@ class ActiveTightening {
     double worst = 0;
     for (Term& term : terms_) {
       term.old_descent = term.descent;
-      term.descent =
-          term.stopped ? 0 : term.pull - term.unit * penalty.slope(term.unit * term.coef, term.level);
+      term.descent = term.stopped ? 0
+                                  : term.negative_gradient -
+                                        term.unit * penalty.slope(term.unit * term.coef, term.level);
       solved_[term.slot] = term.descent;
       worst = std::max(worst, std::abs(term.descent) * state_.inverse_allowance[term.column]);
     }
@@ -83,11 +84,11 @@ class ActiveTightening {
   /// The length that one reweighted stage would take always descends; a secant step goes further where it
   /// can.
   bool advance(const Penalty& penalty, double& previous_size) {
-    double gain = 0, pull = 0, curvature = 0, limit = infinity;
+    double gain = 0, negative_gradient = 0, curvature = 0, limit = infinity;
     Term* blocker = nullptr;
     for (Term& term : terms_) {
       gain += term.descent * term.direction;
-      pull += term.pull * term.direction;
+      negative_gradient += term.negative_gradient * term.direction;
       curvature += term.image * term.direction;
       const double speed = -term.unit * term.direction;
       if (speed > 0 && term.unit * term.coef < limit * speed) {
@@ -97,13 +98,13 @@ class ActiveTightening {
     }
     if (!(gain > 0 && curvature > 0)) return false;
     const double safe = std::min(gain / curvature, limit);
-    double slope = safe * curvature - pull;
+    double slope = safe * curvature - negative_gradient;
     for (const Term& term : terms_) {
       slope += term.unit * term.direction *
                penalty.slope(term.unit * (term.coef + safe * term.direction), term.level);
     }
     double length = std::min(safe * gain / std::max(gain + slope, gain / 16), limit);
-    double change = (length - safe) * (0.5 * (length + safe) * curvature - pull);
+    double change = (length - safe) * (0.5 * (length + safe) * curvature - negative_gradient);
     for (const Term& term : terms_) {
       const double size = term.unit * term.coef, speed = term.unit * term.direction;
       change += penalty.rise(size + safe * speed, size + length * speed, term.level);
@@ -112,7 +113,7 @@ class ActiveTightening {
 
     for (Term& term : terms_) {
       term.coef += length * term.direction;
-      term.pull -= length * term.image;
+      term.negative_gradient -= length * term.image;
     }
     if (blocker != nullptr && length == limit) {
       blocker->coef = 0;
@@ -138,8 +139,9 @@ class ActiveTightening {
       for (std::size_t position = 0; position < terms_.size(); ++position) {
         const Term& term = terms_[position];
         const double coef = state_.coef[term.column], step = length * steps_[position];
-        change += step * (state_.l2[term.column] * (coef + 0.5 * step) - state_.pull[term.column]) +
-                  penalty.rise(term.unit * coef, term.unit * (coef + step), term.level);
+        change +=
+            step * (state_.l2[term.column] * (coef + 0.5 * step) - state_.negative_gradient[term.column]) +
+            penalty.rise(term.unit * coef, term.unit * (coef + step), term.level);
       }
       if (!(change < 0)) continue;
       for (std::size_t position = 0; position < terms_.size(); ++position) {

@@ -3,9 +3,9 @@
 #include <numeric>
 #include <vector>
 
+#include "ahuber/detail/data/column_transform.hpp"
 #include "ahuber/detail/data/matrix_view.hpp"
 #include "ahuber/detail/linalg/line_products.hpp"
-#include "ahuber/options.hpp"
 
 namespace ahuber::detail {
 
@@ -20,19 +20,6 @@ struct ColumnList {
   ColumnList(const Indices& indices) : data(indices.data()), size(static_cast<Index>(indices.size())) {}
   Index operator[](Index position) const { return data[position]; }
   ColumnList part(Range range) const { return {data + range.begin, range.size()}; }
-};
-
-/// What turns X into the design of one fit or fold: entry (i, j) is (clip(x_ij) - centre_j) *
-/// inverse_scale_j.
-struct ColumnTransform {
-  Bounds bounds;
-  Vector centre;
-  /// Zero for a column that does not vary.
-  Vector inverse_scale;
-
-  double clip(double value, Index column) const {
-    return bounds.empty() ? value : std::clamp(value, bounds.lower[column], bounds.upper[column]);
-  }
 };
 
 /// X as the penalised solvers see it. Products are with the clipped and centred columns; scaling is left to
@@ -88,9 +75,9 @@ inline ColumnTransform standardize(const Columns& columns, Bounds bounds, const 
   }
   const Vector variances = average(true);
   for (const Index column : columns.all) {
-    transform.inverse_scale[column] = variances[column] > 0 ? 1 / std::sqrt(variances[column]) : 0;
+    transform.scale[column] = variances[column] > 0 ? 1 / std::sqrt(variances[column]) : 0;
     // The caller finds the cause: NaN, inf or overflow.
-    if (!std::isfinite(variances[column])) transform.inverse_scale[column] = infinity;
+    if (!std::isfinite(variances[column])) transform.scale[column] = infinity;
   }
   return transform;
 }

@@ -35,7 +35,8 @@ class ConjugateDescent {
   /// outside tau takes long steps.
   void precondition() {
     for (Index row = 0; row < state_.columns.length; ++row) {
-      state_.change[row] = state_.weights[row] * huber_weight(state_.y[row] - state_.fitted[row], state_.tau);
+      state_.change[row] =
+          state_.weights[row] * HuberLoss{state_.tau}.irls_weight(state_.y[row] - state_.fitted[row]);
     }
     steps_.resize(state_.working.size());
     state_.columns.cross_squares(state_.working, state_.change.data(), steps_.data());

@@ -76,7 +76,7 @@ class DenseColumns final : public Columns {
     for (Index begin = range.begin; begin < range.end; begin += step) {
       for (Index position = 0; position < list.size; ++position) {
         reader.copy(list[position], {begin, std::min(begin + step, range.end)},
-                    transform.inverse_scale[list[position]], targets[position] + (begin - range.begin));
+                    transform.scale[list[position]], targets[position] + (begin - range.begin));
       }
     }
   }

@@ -145,7 +145,7 @@ inline PathFit solve_path(const PenalizedProblem& problem, const PathOptions& op
     double offset = 0;
     for (const Index column : state.working) {
       if (column == cols || state.coef[column] == 0) continue;
-      coefs[column] = state.coef[column] * problem.transform.inverse_scale[column] * problem.y_scale;
+      coefs[column] = state.coef[column] * problem.transform.scale[column] * problem.y_scale;
       offset += coefs[column] * problem.transform.centre[column];
     }
     const double intercept = problem.y_centre + (state.coef[cols] * problem.y_scale - offset);

@@ -165,13 +165,13 @@ class FoldPaths {
 
   /// A far-off response counts less its own size, a constant that would otherwise swamp every other row.
   double test_loss(const Split& split, const PenalizedState& state) const {
-    const double tau = state.tau, far = 1e3 * (1 + tau);
+    const double tau = state.tau, remote = 1e3 * (1 + tau);
     double sum = 0;
     for (const Index row : split.test) {
       const double y = problem_.y[row], fitted = state.fitted[row];
-      double loss = huber_loss(y - fitted, tau);
-      if (std::abs(y) > far) {
-        const double lean = std::copysign(tau, y), gap = huber_score(y - fitted, tau) - lean;
+      double loss = HuberLoss{tau}.value(y - fitted);
+      if (std::abs(y) > remote) {
+        const double lean = std::copysign(tau, y), gap = HuberLoss{tau}.score(y - fitted) - lean;
         loss = gap * (y - fitted - lean - 0.5 * gap) - lean * fitted;
       }
       if (problem_.weights[row] > 0) sum += problem_.weights[row] * loss;

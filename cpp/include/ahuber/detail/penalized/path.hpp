@@ -42,10 +42,10 @@ class PathSolver {
         factor_(Vector::Zero(cols_ + 1)),
         levels_(factor_),
         outside_(cols_),
-        pulls_(Vector::Zero(cols_)) {
+        outside_gradient_(Vector::Zero(cols_)) {
     if (settings.fit_intercept) state_.working.push_back(cols_);
     for (const Index column : columns.all) {
-      const double inverse_scale = transform.inverse_scale[column];
+      const double inverse_scale = transform.scale[column];
       const double factor = settings.penalty.factors.size() > 0 ? settings.penalty.factors[column] : 1;
       factor_[column] = inverse_scale > 0 ? factor : infinity;
       if (factor_[column] < infinity) {
@@ -71,10 +71,10 @@ class PathSolver {
     set_level(0);
     Index budget = 10000 + 20 * static_cast<Index>(state_.working.size());
     solver_.solve(1, Solver::automatic, budget);
-    exact_pulls();
-    const double largest = cols_ > 0 ? (pulls_.array().abs() * outside_.array()).maxCoeff() : 0;
+    exact_gradient();
+    const double largest = cols_ > 0 ? (outside_gradient_.array().abs() * outside_.array()).maxCoeff() : 0;
     const double noise =
-        cols_ > 0 ? (pulls_.array().abs() * (outside_.array() > 0).cast<double>()).maxCoeff() : 0;
+        cols_ > 0 ? (outside_gradient_.array().abs() * (outside_.array() > 0).cast<double>()).maxCoeff() : 0;
     alpha_ = noise > 100 * solver_.rounding() ? largest : 0;
     return alpha_;
   }
@@ -88,7 +88,7 @@ class PathSolver {
     state_.tau = tau;
     columns_.keep(state_.working, {});
     state_.refit();
-    exact_pulls();
+    exact_gradient();
     alpha_ = alpha;
     tightening_ = !settings_.penalty.is_convex();
   }
@@ -105,7 +105,7 @@ class PathSolver {
     // A byte for each float of a large X would be too large a share of it.
     if (source.bytes() > 2 * small_matrix_bytes && source.bytes() < 8 * source.rows * cols_) return;
     screen_ = std::make_unique<ColumnScreen>(columns_, state_.weights);
-    screen_->set_reference(state_.score, pulls_.data());
+    screen_->set_reference(state_.score, outside_gradient_.data());
     columns_.give_up(source.rows * cols_);
   }
 
@@ -228,9 +228,9 @@ class PathSolver {
     std::size_t kept = 0;
     for (const Index column : state_.working) {
       const bool idle = state_.coef[column] == 0 && factor_[column] > 0;
-      if (idle && std::abs(state_.pull[column]) * inverse_level(column) < level) {
+      if (idle && std::abs(state_.negative_gradient[column]) * inverse_level(column) < level) {
         outside_[column] = inverse_level(column);
-        pulls_[column] = state_.pull[column];
+        outside_gradient_[column] = state_.negative_gradient[column];
         // The factor drops it at the next step, as it does any column at a kink.
         state_.l1[column] = infinity;
       } else {
@@ -245,15 +245,16 @@ class PathSolver {
   void for_each_above(double level, double error_factor, double error, const Visit& visit) const {
     const double* errors = error_factor > 0 ? screen_->errors().data() : outside_.data();
     const auto test = [&](Index column) {
-      if ((std::abs(pulls_[column]) + error_factor * errors[column] + error) * outside_[column] > level)
+      if ((std::abs(outside_gradient_[column]) + error_factor * errors[column] + error) * outside_[column] >
+          level)
         visit(column);
     };
     const Doubles factor = Doubles::all(error_factor), shift = Doubles::all(error);
     constexpr Index run = 2 * Doubles::width;
     const auto bound = [&](Index at) {
-      const Doubles pull =
-          abs(Doubles::load(&pulls_[at])) + multiply_add(factor, Doubles::load(errors + at), shift);
-      return pull * Doubles::load(&outside_[at]);
+      const Doubles negative_gradient = abs(Doubles::load(&outside_gradient_[at])) +
+                                        multiply_add(factor, Doubles::load(errors + at), shift);
+      return negative_gradient * Doubles::load(&outside_[at]);
     };
     Index column = 0;
     for (; column + run <= cols_; column += run) {
@@ -267,7 +268,7 @@ class PathSolver {
   void admit(double level) {
     candidates_.clear();
     for_each_above(level, 0, 0, [&](Index column) {
-      candidates_.push_back({std::abs(pulls_[column]) * outside_[column], column});
+      candidates_.push_back({std::abs(outside_gradient_[column]) * outside_[column], column});
     });
     const std::size_t most = std::max<std::size_t>(32, state_.working.size());
     if (candidates_.size() > most) {
@@ -285,26 +286,26 @@ class PathSolver {
     if (!columns_.keep(state_.working, {})) {
       std::sort(state_.working.begin() + (settings_.fit_intercept ? 1 : 0), state_.working.end());
     }
-    state_.refresh_pulls(listed_);
+    state_.refresh_gradient(listed_);
   }
 
-  void exact_pulls() {
+  void exact_gradient() {
     const Indices& all = columns_.source.all;
     if (2 * state_.working.size() < all.size() && all.size() > 32) {
-      columns_.cross(all, {state_.score.data()}, {pulls_.data()});
-      if (screen_) screen_->set_reference(state_.score, pulls_.data());
+      columns_.cross(all, {state_.score.data()}, {outside_gradient_.data()});
+      if (screen_) screen_->set_reference(state_.score, outside_gradient_.data());
       return;
     }
     listed_.clear();
     for_each_above(0, 0, 1, [&](Index column) { listed_.push_back(column); });
     columns_.keep(listed_, state_.working);
-    exact_pulls_of_listed();
+    exact_gradient_of_listed();
   }
 
-  void exact_pulls_of_listed() {
+  void exact_gradient_of_listed() {
     if (listed_.empty()) return;
-    state_.refresh_pulls(listed_);
-    for (const Index column : listed_) pulls_[column] = state_.pull[column];
+    state_.refresh_gradient(listed_);
+    for (const Index column : listed_) outside_gradient_[column] = state_.negative_gradient[column];
   }
 
   /// Brings the outside columns' pulls up to date, exactly wherever one could exceed `level`.
@@ -312,15 +313,15 @@ class PathSolver {
     if (static_cast<Index>(state_.working.size()) == usable_ + (settings_.fit_intercept ? 1 : 0))
       return false;
     columns_.pool.poll();
-    if (!screen_ || !screened_pulls(level)) exact_pulls();
+    if (!screen_ || !screened_gradient(level)) exact_gradient();
     bool found = false;
     for_each_above(level, 0, 0, [&](Index) { found = true; });
     return found;
   }
 
   /// False once the columns left in doubt have cost as much as an exact pass, which also renews the screen.
-  bool screened_pulls(double level) {
-    const double error_factor = screen_->estimate(state_.score, pulls_.data());
+  bool screened_gradient(double level) {
+    const double error_factor = screen_->estimate(state_.score, outside_gradient_.data());
     listed_.clear();
     for_each_above(level, error_factor, screen_->rounding_error(),
                    [&](Index column) { listed_.push_back(column); });
@@ -330,7 +331,7 @@ class PathSolver {
       return false;
     }
     columns_.keep(listed_, state_.working);
-    exact_pulls_of_listed();
+    exact_gradient_of_listed();
     return true;
   }
 
@@ -345,7 +346,7 @@ class PathSolver {
   /// The working columns' alpha * l1_ratio * factor.
   Vector levels_;
   /// `inverse_level` for the usable columns outside the working set and zero for the rest; their last pulls.
-  Vector outside_, pulls_;
+  Vector outside_, outside_gradient_;
   std::vector<Candidate> candidates_;
   Indices listed_;
   Index usable_ = 0, doubts_ = 0;

@@ -45,7 +45,7 @@ class PenalizedProblem {
 
   ColumnTransform transform_for(const Vector& row_weights, Bounds bounds) const {
     ColumnTransform found = standardize(*columns, std::move(bounds), row_weights, fit_intercept, pool);
-    if (found.inverse_scale.allFinite()) return found;
+    if (found.scale.allFinite()) return found;
     require_finite(x);
     throw InvalidArgument("X has values so large that their squares overflow; rescale it");
   }
@@ -92,16 +92,17 @@ class PenalizedProblem {
     const WeightedSample law(y, weights);
     const double median = law.median();
     y_centre = fit_intercept ? median : 0;
-    double reach = 0;
+    double largest_deviation = 0;
     for (Index row = 0; row < data.rows(); ++row) {
       if (y[row] == median) tied += weights[row];
-      if (weights[row] > 0) reach = std::max(reach, std::abs(y[row] - y_centre));
+      if (weights[row] > 0) largest_deviation = std::max(largest_deviation, std::abs(y[row] - y_centre));
     }
-    require(std::isfinite(reach), "y has values so far apart that they overflow");
-    y_scale = reach > 0 ? std::min(law.robust_scale(y_centre, true), reach) : std::max(std::abs(median), 1.0);
+    require(std::isfinite(largest_deviation), "y has values so far apart that they overflow");
+    y_scale = largest_deviation > 0 ? std::min(law.robust_scale(y_centre, true), largest_deviation)
+                                    : std::max(std::abs(median), 1.0);
     // A huge y that a given tau does not clip must keep its value.
-    if (tau.rule == TauRule::fixed && std::min(tau.value, reach) > 1e50 * y_scale)
-      y_scale = std::min(tau.value, reach);
+    if (tau.rule == TauRule::fixed && std::min(tau.value, largest_deviation) > 1e50 * y_scale)
+      y_scale = std::min(tau.value, largest_deviation);
     for (Index row = 0; row < data.rows(); ++row) {
       y[row] = std::clamp((y[row] - y_centre) / y_scale, -largest_response, largest_response);
     }

@@ -22,7 +22,7 @@ class ColumnScreen {
         roots_(Vector::Zero(length_)),
         reference_(roots_),
         offset_(roots_),
-        reference_pulls_(Vector::Zero(cols_)),
+        reference_gradient_(Vector::Zero(cols_)),
         errors_(cols_),
         steps_(cols_, tiles_),
         entries_(length_ * cols_),
@@ -43,13 +43,13 @@ class ColumnScreen {
 
   /// Records exact pulls, for scores w psi. The bounds are tight while the scores stay near a multiple of
   /// these.
-  void set_reference(const Vector& score, const double* pulls) {
+  void set_reference(const Vector& score, const double* negative_gradient) {
     unweigh(score, reference_);
-    reference_pulls_ = Eigen::Map<const Vector>(pulls, cols_);
+    reference_gradient_ = Eigen::Map<const Vector>(negative_gradient, cols_);
   }
 
   /// Writes an estimate of each pull, and returns the factor by which `errors()` bound how far off they are.
-  double estimate(const Vector& score, double* pulls) {
+  double estimate(const Vector& score, double* negative_gradient) {
     unweigh(score, offset_);
     const double norm = dot(reference_, reference_),
                  multiple = norm > 0 ? dot(offset_, reference_) / norm : 0;
@@ -71,8 +71,8 @@ class ColumnScreen {
     columns_.pool.run(divide_up(cols_, step), [&](Index piece, int) {
       const Range part{piece * step, std::min(cols_, (piece + 1) * step)};
       for (Index column = part.begin; column < part.end; ++column)
-        pulls[column] = multiple * reference_pulls_[column];
-      for (Index tile = 0; tile < tiles_; ++tile) add_tile(tile, part, units[tile], pulls);
+        negative_gradient[column] = multiple * reference_gradient_[column];
+      for (Index tile = 0; tile < tiles_; ++tile) add_tile(tile, part, units[tile], negative_gradient);
     });
     return size;
   }
@@ -136,20 +136,20 @@ class ColumnScreen {
     }
   }
 
-  void add_tile(Index tile, Range part, double unit, double* pulls) const {
+  void add_tile(Index tile, Range part, double unit, double* negative_gradient) const {
     const Index count = rows_of_tile(tile).size() / 64 * 64;
     const std::int16_t* values = &rounded_[tile * tile_rows];
     const std::int8_t* entries = &entries_[start_of(tile, part.begin)];
     for (Index column = part.begin; column < part.end; ++column, entries += count) {
       std::int32_t sum = 0;
       for (Index row = 0; row < count; ++row) sum += static_cast<std::int16_t>(entries[row]) * values[row];
-      pulls[column] += sum * unit * steps_(column, tile);
+      negative_gradient[column] += sum * unit * steps_(column, tile);
     }
   }
 
   WorkingColumns& columns_;
   const Index cols_, length_, tiles_;
-  Vector roots_, reference_, offset_, reference_pulls_, errors_;
+  Vector roots_, reference_, offset_, reference_gradient_, errors_;
   Matrix steps_;
   Eigen::Matrix<std::int8_t, Eigen::Dynamic, 1> entries_;
   std::vector<std::int16_t> rounded_;

@@ -15,14 +15,7 @@ class SparseColumns final : public Columns {
     if (rows > std::numeric_limits<std::int32_t>::max()) {
       throw TooLarge("a penalised fit takes at most 2,147,483,647 rows of a sparse X");
     }
-    Index seen = 0;
-    const auto poll = [&] {
-      if (++seen % (1 << 18) == 0) pool.poll();
-    };
-    x.for_each_entry([&](Index, Index column, double) {
-      poll();
-      ++starts_[column + 1];
-    });
+    for_each_entry(x, pool, [&](Index, Index column, double) { ++starts_[column + 1]; });
     // A mostly full column may sit far from zero, as dates do. Storing all of it centres each entry exactly.
     for (const Index column : all) {
       starts_[column + 1] = starts_[column] + (2 * starts_[column + 1] > rows ? rows : starts_[column + 1]);
@@ -33,8 +26,7 @@ class SparseColumns final : public Columns {
       if (is_full(column)) std::iota(&row_of_[starts_[column]], &row_of_[starts_[column]] + rows, 0);
     }
     Indices next(starts_);
-    x.for_each_entry([&](Index row, Index column, double value) {
-      poll();
+    for_each_entry(x, pool, [&](Index row, Index column, double value) {
       const Index entry = is_full(column) ? starts_[column] + row : next[column]++;
       row_of_[entry] = static_cast<std::int32_t>(row);
       values_[entry] = value;
@@ -67,9 +59,10 @@ class SparseColumns final : public Columns {
     pool.run(pieces, [&](Index piece, int) {
       double* target = piece == 0 ? out : partial.col(piece - 1).setZero().data();
       double constant = 0;
+      Poller poll(pool);
       for (Index position = list.size * piece / pieces; position < list.size * (piece + 1) / pieces;
            ++position) {
-        if (position % 4096 == 4095) pool.poll();
+        poll(stored(list[position]));
         const double coef = coefs[position];
         constant += coef * visit(transform, list[position],
                                  [&](Index row, double value) { target[row] += coef * value; });
@@ -85,7 +78,7 @@ class SparseColumns final : public Columns {
             double* const* targets) const override {
     for (Index position = 0; position < list.size; ++position) {
       const Index column = list[position];
-      const double scale = transform.inverse_scale[column], centre = transform.centre[column];
+      const double scale = transform.scale[column], centre = transform.centre[column];
       double* target = targets[position];
       std::fill_n(target, range.size(), (transform.clip(0, column) - centre) * scale);
       for (Index entry = starts_[column]; entry < starts_[column + 1]; ++entry) {

@@ -21,7 +21,7 @@ struct PenalizedState {
         score(fitted),
         change(fitted),
         coef(Vector::Zero(design.intercept() + 1)),
-        pull(coef),
+        negative_gradient(coef),
         l1(coef),
         l2(coef),
         inverse_allowance(coef) {}
@@ -34,41 +34,40 @@ struct PenalizedState {
   Vector fitted, score, change;
   /// The root mean square of psi(r).
   double score_size = 0;
-  /// Over columns, the intercept last. `pull` is X' score. All but `coef` are current only for working
-  /// columns.
-  Vector coef, pull, l1, l2;
+  /// Over columns, the intercept last. `negative_gradient` is X' score. All but `coef` are current only for
+  /// working columns.
+  Vector coef, negative_gradient, l1, l2;
   /// One over the distance to optimality that the tolerance allows.
   Vector inverse_allowance;
   Indices working;
 
   double descent(Index column) const {
-    return steepest_descent(pull[column], coef[column], l1[column], l2[column]);
+    return steepest_descent(negative_gradient[column], coef[column], l1[column], l2[column]);
   }
   /// A penalised coefficient at zero, which a step may move only the way that it is pulled.
   bool at_kink(Index column) const { return coef[column] == 0 && l1[column] > 0; }
   double sign(Index column) const {
-    return std::copysign(1.0, coef[column] != 0 ? coef[column] : pull[column]);
+    return std::copysign(1.0, coef[column] != 0 ? coef[column] : negative_gradient[column]);
   }
 
   /// Recomputes the scores and pulls from `fitted`.
   void refresh() {
-    const Doubles limit = Doubles::all(tau);
+    const HuberLoss loss{tau};
     Doubles squares = Doubles::zero();
     for (Index row = 0; row < columns.length; row += Doubles::width) {
-      const Doubles clipped = huber_score(residual(row), limit),
-                    weighted = clipped * Doubles::load(&weights[row]);
+      const Doubles clipped = loss.score(residual(row)), weighted = clipped * Doubles::load(&weights[row]);
       weighted.store(&score[row]);
       squares = multiply_add(weighted, clipped, squares);
     }
     score_size = std::sqrt(squares.sum());
-    refresh_pulls(working);
+    refresh_gradient(working);
   }
 
-  void refresh_pulls(const Indices& list) {
+  void refresh_gradient(const Indices& list) {
     gathered_.resize(list.size());
     columns.cross(list, {score.data()}, {gathered_.data()});
     for (std::size_t position = 0; position < list.size(); ++position)
-      pull[list[position]] = gathered_[position];
+      negative_gradient[list[position]] = gathered_[position];
   }
 
   /// Recomputes `fitted`, shedding the rounding that steps have left in it.
@@ -94,11 +93,12 @@ struct PenalizedState {
 
   /// How far the loss at `length` times `change` lies above its tangent, with no cancellation.
   double loss_above_tangent(double length) const {
-    const Doubles limit = Doubles::all(tau), half = Doubles::all(0.5), step = Doubles::all(length);
+    const HuberLoss loss{tau};
+    const Doubles half = Doubles::all(0.5), step = Doubles::all(length);
     Doubles sums = Doubles::zero();
     for (Index row = 0; row < columns.length; row += Doubles::width) {
       const Doubles before = residual(row), after = before - step * Doubles::load(&change[row]);
-      const Doubles old_score = huber_score(before, limit), new_score = huber_score(after, limit);
+      const Doubles old_score = loss.score(before), new_score = loss.score(after);
       const Doubles gap = (new_score - old_score) * Doubles::load(&weights[row]);
       sums = multiply_add(gap, after - half * (new_score + old_score), sums);
     }
@@ -142,13 +142,14 @@ struct PenalizedState {
   };
 
   Derivatives derivatives(double length) const {
-    const Doubles limit = Doubles::all(tau), step = Doubles::all(length);
+    const HuberLoss loss{tau};
+    const Doubles step = Doubles::all(length);
     Doubles rise = Doubles::zero(), curvature = rise;
     for (Index row = 0; row < columns.length; row += Doubles::width) {
       const Doubles moved = Doubles::load(&change[row]), weighted = moved * Doubles::load(&weights[row]);
       const Doubles before = residual(row), after = before - step * moved;
-      rise = multiply_add(weighted, huber_score(before, limit) - huber_score(after, limit), rise);
-      curvature += where_at_most(abs(after), limit, weighted * moved);
+      rise = multiply_add(weighted, loss.score(before) - loss.score(after), rise);
+      curvature += loss.curvature(after, weighted * moved);
     }
     return {rise.sum(), curvature.sum()};
   }

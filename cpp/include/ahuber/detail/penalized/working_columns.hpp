@@ -22,10 +22,10 @@ class WorkingColumns {
         copy_of_(columns.cols + 1, nullptr) {
     constexpr Index solver_vectors = 14;
     const Index vector_bytes = 8 * length;
-    const bool small = source.bytes() <= small_matrix_bytes;
+    const bool is_small = source.bytes() <= small_matrix_bytes;
     if (source.gains_by_copies()) {
       capacity_ =
-          small ? small_matrix_bytes / vector_bytes : source.bytes() / 5 / vector_bytes - solver_vectors;
+          is_small ? small_matrix_bytes / vector_bytes : source.bytes() / 5 / vector_bytes - solver_vectors;
     }
     batch = std::clamp<Index>(std::max(source.bytes() / 32, Index{8} << 20) / vector_bytes, 1, most_vectors);
   }
@@ -95,7 +95,7 @@ class WorkingColumns {
     if (first == 1) Eigen::Map<Vector>(out, source.rows).array() += coefs[0];
     std::vector<double> scaled(coefs, coefs + list.size);
     for (Index position = first; position < list.size; ++position) {
-      scaled[position] *= transform.inverse_scale[list[position]];
+      scaled[position] *= transform.scale[list[position]];
     }
     source.add_multiple(transform, list.part({first, list.size}), scaled.data() + first, out, pool);
   }
@@ -159,7 +159,7 @@ class WorkingColumns {
         sums += Doubles::load(vectors[vector] + row);
       if (first == 1) out[vector][0] = sums.sum();
       for (Index position = first; position < list.size; ++position) {
-        const double scale = transform.inverse_scale[list[position]];
+        const double scale = transform.scale[list[position]];
         out[vector][position] *= squared ? scale * scale : scale;
       }
     }
