@@ -43,6 +43,36 @@ def row_index(value: Any) -> Any:
     return value.index if library_of(value) == "pandas" else None
 
 
+def frame_columns(value: Any) -> list[tuple[str, Any]] | None:
+    """Return a frame's columns with their names, and None for anything else."""
+    library = library_of(value)
+    if library is None or len(getattr(value, "shape", ())) != 2:
+        return None
+    columns = (
+        [column for _, column in value.items()]
+        if library == "pandas"
+        else value.columns
+        if library == "pyarrow"
+        else value.get_columns()
+    )
+    return list(zip(column_names(value) or [], columns, strict=True))
+
+
+def column_values(column: Any, rows: slice = slice(None)) -> np.ndarray:
+    """Return rows of any one-dimensional container, with NaN, NaT, NA or None for missing entries."""
+    part = getattr(column, "iloc", column)[rows]
+    if isinstance(part, (list, tuple)):
+        # numpy would turn a NaN among text into text.
+        numbers = set(map(type, part)) in ({int}, {float}, {bool})
+        return np.array(part) if numbers else np.fromiter(part, object, len(part))
+    if hasattr(getattr(part, "type", None), "index_type"):
+        # Arrow gives numpy a dictionary's last value in place of a null.
+        part = part.cast(part.type.value_type)
+    if hasattr(part, "mask") and isinstance(part, np.ndarray) and np.ma.is_masked(part):
+        return np.where(part.mask, None, np.asarray(part, dtype=object))
+    return np.asarray(part)
+
+
 def take_columns(frame: Any, positions: list[int]) -> Any:
     """Return the columns of `frame` at `positions`."""
     library = library_of(frame)
