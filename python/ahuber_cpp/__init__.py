@@ -1,19 +1,16 @@
 """Adaptive Huber regression: estimates of the mean that hold up under heavy tails."""
 
-from . import plot
+import sys as _sys
+
+from . import plot, results
 from ._errors import AliasedWarning, ConvergenceWarning, InferenceError, MeanShiftWarning, TooLargeError
 from ._fit import fit
 from ._formula import fit_formula
 from ._moments import huber_covariance, huber_mean
 from ._native import simd_level
 from ._penalized import fit_path, fit_penalized
-from ._results.fit import Fit
-from ._results.inference import Inference
-from ._results.multi import MultiFit
-from ._results.penalized import CrossValidation, PathFit, PenalizedFit
-from ._results.pickles import register_old_modules as _register_old_modules
-
-_register_old_modules()
+from ._results import pickles as _pickles
+from .results import CrossValidation, Fit, Inference, MultiFit, PathFit, PenalizedFit
 
 __version__ = "0.1.0"
 
@@ -36,5 +33,10 @@ __all__ = [
     "huber_covariance",
     "huber_mean",
     "plot",
+    "results",
     "simd_level",
 ]
+
+_pickles.publish(_sys.modules[__name__])
+_pickles.publish(results)
+_pickles.register_old_modules(results)

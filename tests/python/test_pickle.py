@@ -1,66 +1,79 @@
-"""Results survive pickling, and every stored sample still opens. Run this file to store a new sample."""
+"""Results survive pickling whole, name only public paths, and every stored sample still opens."""
 
 import copy
+import io
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pickle_samples import MAKERS, SAMPLES, read, table
+from sklearn.base import BaseEstimator, clone
 
 import ahuber_cpp as ah
 from ahuber_cpp._results.stored import FORMAT_VERSION
-from ahuber_cpp.sklearn import AdaptiveHuberLassoCV, AdaptiveHuberRegressor
 
-SAMPLES = Path(__file__).parent / "samples"
-
-
-def table(rows):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.standard_normal((rows, 3)), columns=["a", "b", "c"])
-    return frame, 1 + 2 * frame.a - frame.b + rng.standard_t(2, rows)
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def with_intervals(fit):
-    fit.conf_int()
-    return fit
+class PublicUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        library = module.partition(".")[0]
+        assert library in ("ahuber_cpp", "numpy", "builtins"), (module, name)
+        if library == "ahuber_cpp":
+            assert "._" not in f"{module}.{name}"
+        return super().find_class(module, name)
 
 
-MAKERS = {
-    "fit": lambda X, y: with_intervals(ah.fit(X, y, truncate=2)),
-    "responses": lambda X, y: with_intervals(ah.fit(X, pd.DataFrame({"y": y, "z": -y}))),
-    "formula": lambda X, y: with_intervals(
-        ah.fit_formula("y ~ center(a) + C(b > 0) + bs(c, df=3)", X.assign(y=y), groups=np.arange(len(y)) % 20)
-    ),
-    "penalized": lambda X, y: ah.fit_penalized(X, y, alphas=5),
-    "path": lambda X, y: ah.fit_path(X, y, alphas=5),
-    "regressor": lambda X, y: AdaptiveHuberRegressor().fit(X, y),
-    "lasso": lambda X, y: AdaptiveHuberLassoCV(alphas=5).fit(X, y),
-}
+def assert_reads(kind, result, expected):
+    found = read(kind, result)
+    for name, value in expected.items():
+        if np.asarray(value).dtype.kind == "f":
+            assert_allclose(found[name], value, rtol=1e-9, atol=1e-300, err_msg=name)
+        else:
+            assert found[name] == value, name
+    assert repr(result)
+    if hasattr(result, "summary"):
+        assert "coef" in str(result.summary())
 
 
 @pytest.mark.parametrize("kind", MAKERS)
-def test_a_round_trip_predicts_the_same_and_holds_no_rows(kind):
-    X, y = table(2000)
-    model = MAKERS[kind](X, y)
-    stored = pickle.dumps(model)
-    assert_array_equal(pickle.loads(stored).predict(X), model.predict(X))
-    assert len(stored) < y.nbytes / 2
-    assert b"_core_" not in stored
+def test_a_round_trip_keeps_everything_and_names_only_public_paths(kind):
+    result = MAKERS[kind](*table())
+    expected = read(kind, result)
+    assert_reads(kind, PublicUnpickler(io.BytesIO(pickle.dumps(result))).load(), expected)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_pickle_holds_no_rows(kind):
+    X, y = table(4000)
+    result = MAKERS[kind](X, y)
+    if isinstance(result, ah.Fit | ah.MultiFit):
+        result.summary()
+    assert len(pickle.dumps(result)) < y.nbytes / 2
+
+
+@pytest.mark.parametrize("kind", MAKERS)
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_stored_samples_open(version):
-    sample = pickle.loads((SAMPLES / f"format_{version}.pickle").read_bytes())
+def test_stored_samples_open_whole(version, kind):
+    expected, stored = pickle.loads((SAMPLES / f"format_{version}_every_class.pickle").read_bytes())[kind]
+    result = pickle.loads(stored)
+    assert_reads(kind, result, expected)
+    assert_reads(kind, PublicUnpickler(io.BytesIO(pickle.dumps(result))).load(), expected)
+    fresh = MAKERS[kind](*table())
+    public = [name for name in dir(fresh) if not name.startswith("_")]
+    assert [name for name in public if name not in dir(result)] == []
+    if isinstance(result, BaseEstimator):
+        assert clone(result).get_params() == fresh.get_params()
+
+
+def test_the_first_sample_opens():
+    sample = pickle.loads((SAMPLES / "format_1.pickle").read_bytes())
     for kind, model in sample["models"].items():
         assert_allclose(model.predict(pd.DataFrame(sample["rows"])), sample["predictions"][kind], atol=1e-12)
-        assert type(model).__name__ in repr(model)
     for kind, intervals in sample["intervals"].items():
         assert_allclose(sample["models"][kind].conf_int(), intervals, rtol=1e-9)
-    for kind in ("fit", "formula", "penalized"):
-        assert "coef" in str(sample["models"][kind].summary())
 
 
 def test_a_later_format_is_refused(monkeypatch):
@@ -75,20 +88,3 @@ def test_a_later_format_is_refused(monkeypatch):
 def test_copies_keep_the_training_rows(duplicate):
     fit = ah.fit(*table(50))
     assert_array_equal(duplicate(fit).conf_int(), fit.conf_int())
-
-
-def store_sample():
-    X, y = table(200)
-    models = {kind: make(X, y) for kind, make in MAKERS.items()}
-    sample = {
-        "models": models,
-        "rows": X.head(5).to_dict("list"),
-        "predictions": {kind: model.predict(X.head(5)) for kind, model in models.items()},
-        "intervals": {kind: models[kind].conf_int() for kind in ("fit", "responses", "formula")},
-    }
-    with (SAMPLES / f"format_{FORMAT_VERSION}.pickle").open("wb") as file:
-        pickle.dump(sample, file, protocol=5)
-
-
-if __name__ == "__main__":
-    store_sample()

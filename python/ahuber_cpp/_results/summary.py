@@ -18,6 +18,13 @@ def column_labels(feature_names: Sequence[str] | None, count: int) -> list[str]:
     return [f"x{column}" for column in range(count)] if feature_names is None else list(feature_names)
 
 
+def listed(names: Sequence[Any], most: int = 10) -> str:
+    """Spell out the first few names, for a message."""
+    return ", ".join(map(repr, names[:most])) + (
+        f" and {len(names) - most} more" if len(names) > most else ""
+    )
+
+
 def _cell(value: Any) -> str:
     return f"{value:.5g}" if isinstance(value, (float, np.floating)) else _one_line(value)
 
