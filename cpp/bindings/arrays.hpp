@@ -10,6 +10,7 @@
 
 #include "ahuber/detail/data/matrix_view.hpp"
 #include "ahuber/options.hpp"
+#include "gil.hpp"
 
 namespace ahuber::bindings {
 
@@ -116,17 +117,8 @@ inline Bounds to_bounds(const py::handle& pair) {
 
 /// Stops on Ctrl-C. The KeyboardInterrupt stays pending until `Interrupted` reaches Python.
 inline Execution interruptible(int threads) {
-  return {threads, [] {
-            const py::gil_scoped_acquire gil;
-            return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-          }};
-}
-
-/// Returns `work()`, run with the GIL released.
-template <class Work>
-auto without_gil(const Work& work) {
-  const py::gil_scoped_release released;
-  return work();
+  return {threads,
+          [] { return with_gil([] { return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0; }); }};
 }
 
 }  // namespace ahuber::bindings

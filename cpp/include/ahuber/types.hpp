@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <limits>
 
+static_assert(EIGEN_VERSION_AT_LEAST(3, 4, 0),
+              "ahuber needs Eigen 3.4 or later; it bundles one that will do");
+
 namespace ahuber {
 
 using Index = Eigen::Index;

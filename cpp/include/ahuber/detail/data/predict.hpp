@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ahuber/detail/data/column_transform.hpp"
 #include "ahuber/detail/data/matrix_view.hpp"
 #include "ahuber/detail/linalg/simd.hpp"
 #include "ahuber/options.hpp"
@@ -16,13 +17,8 @@ struct Predictor {
   Vector lower, upper;
   Eigen::Map<Matrix> out;
 
-  /// x - x is NaN for NaN and inf, so bad entries reach the output even where clipping would hide them.
-  double clip(double value, Index col) const {
-    return std::clamp(value, lower[col], upper[col]) + (value - value);  // NOLINT(misc-redundant-expression)
-  }
-  Doubles clip(Doubles value, Doubles low, Doubles high) const {
-    return clamp(value, low, high) + (value - value);
-  }
+  /// Bad entries reach the output as NaN, even where clipping would hide them.
+  double clip(double value, Index col) const { return clip_to(value, lower[col], upper[col]); }
 
   template <class Scalar>
   double row_times(const DenseView<Scalar>& x, Index row, const double* coef) const {
@@ -30,7 +26,7 @@ struct Predictor {
     Doubles sums = Doubles::zero();
     for (; x.col_stride == 1 && col + Doubles::width <= x.cols; col += Doubles::width) {
       const Doubles clipped =
-          clip(load_doubles(x.at(row, col)), Doubles::load(&lower[col]), Doubles::load(&upper[col]));
+          clip_to(load_doubles(x.at(row, col)), Doubles::load(&lower[col]), Doubles::load(&upper[col]));
       sums = multiply_add(clipped, Doubles::load(coef + col), sums);
     }
     double sum = sums.sum();
@@ -48,7 +44,7 @@ struct Predictor {
       const Doubles coef = Doubles::all(coefs(col, model));
       const Scalar* column = x.at(0, col);
       for (Index row = begin; row < packed_end; row += Doubles::width) {
-        multiply_add(clip(load_doubles(column + row), low, high), coef, Doubles::load(target + row))
+        multiply_add(clip_to(load_doubles(column + row), low, high), coef, Doubles::load(target + row))
             .store(target + row);
       }
     }
@@ -73,7 +69,7 @@ struct Predictor {
     const Vector clipped_zero = Vector::Zero(x.cols).cwiseMax(lower).cwiseMin(upper);
     pool.run(out.cols(), [&](Index model, int) {
       out.col(model).setConstant(intercepts[model] + clipped_zero.dot(coefs.col(model)));
-      x.for_each_entry([&](Index row, Index col, double value) {
+      for_each_entry(x, pool, [&](Index row, Index col, double value) {
         out(row, model) += (clip(value, col) - clipped_zero[col]) * coefs(col, model);
       });
     });

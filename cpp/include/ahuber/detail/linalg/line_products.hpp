@@ -11,6 +11,7 @@ namespace ahuber::detail {
 
 /// Vectors are padded to a multiple of this, which is a multiple of every pack's width.
 inline constexpr Index line_padding = 8;
+static_assert(line_padding % Doubles::width == 0);
 
 inline Index padded(Index length) { return round_up(length, line_padding); }
 
@@ -77,6 +78,7 @@ void add_dots_of_four(const Lines& lines, Range block, Range positions, InVector
 template <class Lines>
 EIGEN_DONT_INLINE void add_dots(const Lines lines, Range range, Range positions, InVectors vectors,
                                 OutVectors out) {
+  assert_padded(positions.size());
   constexpr int most = accumulator_registers >= 16 ? 4 : 3;
   const Index step = vectors.count == 1 ? 16 * position_block : position_block;
   for (Index begin = positions.begin; begin < positions.end; begin += step) {
@@ -121,6 +123,8 @@ EIGEN_ALWAYS_INLINE void add_combination_at(const Lines& lines, const Start* sta
 template <class Lines>
 EIGEN_DONT_INLINE void add_combinations(const Lines lines, Range range, Range positions, InVectors coefs,
                                         OutVectors out, double sign = 1) {
+  assert_padded(positions.size());
+  eigen_assert(out.count <= most_vectors);
   constexpr int height = accumulator_registers / 3;
   decltype(lines.start(0)) starts[height];
   double factors[most_vectors][height];

@@ -34,6 +34,7 @@ inline constexpr Index row_multiple = 256 / sizeof(Scalar);
 template <int Columns, class Scalar, class Emit>
 AHUBER_KERNEL void product_kernel(Panel<Scalar> left, Index rows, Panel<Scalar> right, const Emit& emit) {
   using Packed = Pack<Scalar>;
+  assert_padded<Scalar>(rows, narrow_group);
   for (Index row = 0; row < rows; row += narrow_group * Packed::width) {
     Packed sums[Columns][narrow_group];
     unroll<Columns>([&](int k) { unroll<narrow_group>([&](int i) { sums[k][i] = Packed::zero(); }); });
@@ -96,6 +97,7 @@ AHUBER_KERNEL void cross_kernel(Panel<Scalar> left, Panel<Scalar> right, Index r
 /// out += left' * right
 template <class Scalar>
 void add_cross_product(Panel<Scalar> left, Panel<Scalar> right, Index rows, double* out, Index out_stride) {
+  assert_padded<Scalar>(rows);
   for (Index k = 0; k < right.cols; k += narrow_group) {
     with_constant<narrow_group>(right.cols - k, [&](auto rights) {
       for (Index j = 0; j < left.cols; j += wide_group) {

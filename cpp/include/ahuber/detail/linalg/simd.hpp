@@ -58,17 +58,33 @@ struct Pack {
   friend EIGEN_ALWAYS_INLINE Pack max(Pack a, Pack b) { return {Eigen::internal::pmax(a.raw, b.raw)}; }
   friend EIGEN_ALWAYS_INLINE Pack abs(Pack a) { return {Eigen::internal::pabs(a.raw)}; }
   friend EIGEN_ALWAYS_INLINE Pack clamp(Pack a, Pack lower, Pack upper) { return min(max(a, lower), upper); }
+
+  // With no vector unit Eigen's comparisons give 1 and 0 in some versions, and not masks.
   friend EIGEN_ALWAYS_INLINE bool any_between(Pack a, Pack lower, Pack upper) {
-    return Eigen::internal::predux_any(Eigen::internal::pand(Eigen::internal::pcmp_le(lower.raw, a.raw),
-                                                             Eigen::internal::pcmp_le(a.raw, upper.raw)));
+    if constexpr (width == 1) {
+      return lower.raw <= a.raw && a.raw <= upper.raw;
+    } else {
+      return Eigen::internal::predux_any(Eigen::internal::pand(Eigen::internal::pcmp_le(lower.raw, a.raw),
+                                                               Eigen::internal::pcmp_le(a.raw, upper.raw)));
+    }
   }
   /// `value` in the lanes where a <= b, and zero elsewhere.
   friend EIGEN_ALWAYS_INLINE Pack where_at_most(Pack a, Pack b, Pack value) {
-    return {Eigen::internal::pand(Eigen::internal::pcmp_le(a.raw, b.raw), value.raw)};
+    if constexpr (width == 1) {
+      return a.raw <= b.raw ? value : zero();
+    } else {
+      return {Eigen::internal::pand(Eigen::internal::pcmp_le(a.raw, b.raw), value.raw)};
+    }
   }
 };
 
 using Doubles = Pack<double>;
+
+/// Kernels have no loop for a remainder, so their callers pad to whole packs, or to whole groups of `packs`.
+template <class Scalar = double>
+EIGEN_ALWAYS_INLINE void assert_padded([[maybe_unused]] Index length, [[maybe_unused]] Index packs = 1) {
+  eigen_assert(length % (packs * Pack<Scalar>::width) == 0 && "a kernel needs padded input");
+}
 
 /// Accumulators that a kernel can hold in registers beside its operands.
 #if defined(EIGEN_VECTORIZE_AVX512) || EIGEN_ARCH_ARM64

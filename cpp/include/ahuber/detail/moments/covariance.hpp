@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "ahuber/detail/data/matrix_view.hpp"
+#include "ahuber/detail/moments/window_sums.hpp"
 #include "ahuber/detail/runtime/thread_pool.hpp"
-#include "ahuber/detail/stats/censored_mean.hpp"
 
 namespace ahuber::detail {
 
@@ -43,7 +43,7 @@ class RowPairs {
   double count() const { return static_cast<double>((reach_ - 1) * rows_ + pairs_at(reach_)); }
 
   /// Adds (x_ij - x_lj)(x_ik - x_lk) for every pair (i, l).
-  IntervalSums add_products(Index j, Index k, IntervalSums sums, ThreadPool& pool) const {
+  WindowSums add_products(Index j, Index k, WindowSums sums, ThreadPool& pool) const {
     const double *left = &values_(0, j), *right = &values_(0, k);
     std::array<double, Doubles::width> lanes;
     std::iota(lanes.begin(), lanes.end(), 1.0);
@@ -123,8 +123,16 @@ inline void covariance_into(const MatrixView& x, const Execution& execution, dou
   const auto estimate_column = [&](Index k, int /*worker*/) {
     for (Index j = k; j < cols; ++j) {
       pool.poll();
-      const auto scan = [&](const IntervalSums& sums) { return pairs.add_products(j, k, sums, pool); };
-      const double value = 0.5 * censored_mean(scan, pairs.count(), level).mean;
+      double unit = 1;
+      const auto add_all = [&](const WindowSums& sums) { return pairs.add_products(j, k, sums, pool); };
+      const auto scan = [&](Window window) {
+        return sums_in_safe_unit(window, unit, add_all).total(pairs.count());
+      };
+      const WindowSums all = sums_in_safe_unit(finite_window, unit, add_all);
+      const double z =
+          std::min(level, 0.5 * (all.nonzero() + 1 < pairs.count() ? all.nonzero() : pairs.count()));
+      const double value =
+          all.nonzero() == 0 ? 0 : 0.5 * censored_mean(all.total(pairs.count()), z, scan).mean;
       require(std::isfinite(value), "X is so large that its covariance overflows; rescale it");
       out[j * cols + k] = out[k * cols + j] = value;
     }

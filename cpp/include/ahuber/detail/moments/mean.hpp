@@ -7,34 +7,36 @@
 #include <vector>
 
 #include "ahuber/detail/data/matrix_view.hpp"
-#include "ahuber/detail/runtime/thread_pool.hpp"
-#include "ahuber/detail/stats/censored_mean.hpp"
+#include "ahuber/detail/moments/window_sums.hpp"
 
 namespace ahuber::detail {
 
-/// The Huber mean of `stored` values and `count - stored` zeros, which must be a majority if there are any.
-/// NaN if a value is not finite.
+/// A central value, which is the tied one whenever ties lower `feasible_z`. Fewer than z / 0.1 values are
+/// then untied, so the median of twice as many will do. NaN if one of those is not finite.
+inline double central_value(const double* values, Index count, double z) {
+  const Index sampled = std::min(count, static_cast<Index>(2 * z / clipped_share_of_untied) + 3);
+  std::vector<double> sample(values, values + sampled);
+  if (!std::all_of(sample.begin(), sample.end(), [](double value) { return std::isfinite(value); }))
+    return std::nan("");
+  const auto middle = sample.begin() + sampled / 2;
+  std::nth_element(sample.begin(), middle, sample.end());
+  // A value that is exactly half of the sample may fill its lower half.
+  const bool lower_half_tied =
+      sampled % 2 == 0 && std::count(sample.begin(), middle, sample[0]) == sampled / 2;
+  return lower_half_tied ? sample[0] : *middle;
+}
+
+/// The censored mean, at z = log n, of `stored` values and `count - stored` zeros, which must be a majority
+/// if there are any. NaN if a value is not finite.
 inline double mean_of_values(const double* values, Index stored, Index count, ThreadPool& pool) {
-  const double level = std::log(static_cast<double>(count));
-  // Fewer than `level` values are clipped, so the median of any 4 `level` is not; and it is the tied value
-  // whenever ties are common enough to matter.
-  std::array<double, 180> sample;
-  const Index sampled = std::min(stored, static_cast<Index>(4 * level) + 3);
-  for (Index row = 0; row < sampled; ++row) {
-    if (!std::isfinite(values[row])) return std::nan("");
-    sample[static_cast<std::size_t>(row)] = values[row];
-  }
-  double centre = 0;
-  if (stored == count) {
-    std::nth_element(sample.begin(), sample.begin() + sampled / 2, sample.begin() + sampled);
-    centre = sample[static_cast<std::size_t>(sampled / 2)];
-  }
+  const auto n = static_cast<double>(count);
+  const double z = std::log(n), centre = stored == count ? central_value(values, count, z) : 0;
 
   const Index whole = stored - stored % Doubles::width;
   std::array<double, Doubles::width> tail;
   tail.fill(centre);
   std::copy(values + whole, values + stored, tail.begin());
-  const auto scan = [&](IntervalSums sums) {
+  const auto add_all = [&](WindowSums sums) {
     constexpr Index rows_per_poll = Index{1} << 20;
     const Doubles origin = Doubles::all(centre);
     for (Index begin = 0; begin < whole; begin += rows_per_poll) {
@@ -46,8 +48,12 @@ inline double mean_of_values(const double* values, Index stored, Index count, Th
     sums.add(Doubles::load(tail.data()) - origin);
     return sums;
   };
-  const CensoredMean offset = censored_mean(scan, static_cast<double>(count), level);
-  return offset.all_finite ? centre + offset.mean : std::nan("");
+  double unit = 1;
+  const WindowSums all = sums_in_safe_unit(finite_window, unit, add_all);
+  if (all.total(n).weight < n) return std::nan("");
+  if (all.nonzero() == 0) return centre;
+  const auto scan = [&](Window window) { return sums_in_safe_unit(window, unit, add_all).total(n); };
+  return centre + censored_mean(all.total(n), feasible_z(z, n, n - all.nonzero(), n - 1), scan).mean;
 }
 
 template <class Scalar>
@@ -68,8 +74,9 @@ Vector means_of_columns(DenseView<Scalar> x, bool transposed, ThreadPool& pool) 
     }
     Matrix& buffer = buffers[static_cast<std::size_t>(worker)];
     buffer.resize(x.rows, group);
+    Poller poll(pool);
     for (Index row = 0; row < x.rows; ++row) {
-      if (row % 65536 == 65535) pool.poll();
+      poll(width);
       for (Index col = 0; col < width; ++col) buffer(row, col) = x(row, first + col);
     }
     for (Index col = 0; col < width; ++col)
@@ -82,9 +89,7 @@ Vector means_of_columns(DenseView<Scalar> x, bool transposed, ThreadPool& pool) 
 inline Vector means_of_columns(const SparseView& x, bool transposed, ThreadPool& pool) {
   const Index rows = transposed ? x.cols : x.rows, cols = transposed ? x.rows : x.cols;
   std::vector<std::vector<double>> columns(static_cast<std::size_t>(cols));
-  Index seen = 0;
-  x.for_each_entry([&](Index row, Index col, double value) {
-    if (++seen % 65536 == 0) pool.poll();
+  for_each_entry(x, pool, [&](Index row, Index col, double value) {
     columns[static_cast<std::size_t>(transposed ? row : col)].push_back(value);
   });
   Vector means(cols);
@@ -93,7 +98,7 @@ inline Vector means_of_columns(const SparseView& x, bool transposed, ThreadPool&
     if (2 * static_cast<Index>(values.size()) >= rows) values.resize(static_cast<std::size_t>(rows));
     means[col] = mean_of_values(values.data(), static_cast<Index>(values.size()), rows, pool);
   };
-  pool.run(cols, estimate, seen > 100'000);
+  pool.run(cols, estimate, x.capacity > 100'000);
   return means;
 }
 
@@ -107,7 +112,7 @@ inline Vector huber_means(const MatrixView& x, bool transposed, const Execution&
   const auto check = [&](Index row, Index col, double value) {
     if (!std::isfinite(value)) throw_not_finite("x", value, row, cols > 1 ? col : -1);
   };
-  std::visit([&](const auto& view) { view.for_each_entry(check); }, x);
+  for_each_entry(x, pool, check);
   throw InvalidArgument("x has values whose differences overflow; rescale it");
 }
 

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <cstdlib>
 #include <exception>
 #include <functional>
 #include <mutex>
@@ -12,32 +11,11 @@
 #include <utility>
 #include <vector>
 
-#ifdef __linux__
-#include <sched.h>
-#endif
-
+#include "ahuber/detail/runtime/cpu_count.hpp"
+#include "ahuber/detail/runtime/start_thread.hpp"
 #include "ahuber/options.hpp"
 
-namespace ahuber {
-
-inline int available_threads() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                  ? CPU_COUNT(&allowed)
-                  : static_cast<int>(std::thread::hardware_concurrency());
-#else
-  int count = static_cast<int>(std::thread::hardware_concurrency());
-#endif
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the library never writes the environment
-  if (const char* text = std::getenv("OMP_NUM_THREADS")) {
-    const long cap = std::strtol(text, nullptr, 10);
-    if (cap > 0 && cap < count) count = static_cast<int>(cap);
-  }
-  return std::max(count, 1);
-}
-
-namespace detail {
+namespace ahuber::detail {
 
 /// Threads that live for one call, so that a forked child never inherits a pool. They start at the first
 /// parallel `run`; a call that stays small never pays for them.
@@ -46,6 +24,7 @@ class ThreadPool {
   explicit ThreadPool(Execution execution = {})
       : should_stop_(std::move(execution.should_stop)), size_(std::min(execution.threads, max_size)) {
     require(execution.threads >= 0, "threads must not be negative");
+    prepare_to_throw();
   }
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -123,10 +102,21 @@ class ThreadPool {
     changed_.notify_all();
   }
 
-  void run_in_parallel(Index count, Job job) {
-    while (static_cast<Index>(workers_.size()) + 1 < std::min<Index>(size_, count)) {
-      workers_.emplace_back([this, number = static_cast<int>(workers_.size()) + 1] { serve(number); });
+  void start_workers(Index wanted) {
+    try {
+      workers_.reserve(static_cast<std::size_t>(wanted));
+      while (!refused_ && static_cast<Index>(workers_.size()) < wanted) {
+        workers_.push_back(
+            start_thread([this, number = static_cast<int>(workers_.size()) + 1] { serve(number); }));
+      }
+    } catch (const std::exception&) {
+      // The threads that there are do the work, with the same result.
+      refused_ = true;
     }
+  }
+
+  void run_in_parallel(Index count, Job job) {
+    start_workers(std::min<Index>(size_, count) - 1);
     job_ = std::move(job);
     count_ = count;
     failed_index_ = count;
@@ -191,6 +181,8 @@ class ThreadPool {
   std::thread::id owner_ = std::this_thread::get_id();
   Clock::time_point next_poll_ = Clock::now() + poll_interval;
   std::vector<std::thread> workers_;
+  /// Whether the system has refused a thread.
+  bool refused_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
   Job job_;
@@ -219,5 +211,4 @@ class Poller {
   Index done_ = 0;
 };
 
-}  // namespace detail
-}  // namespace ahuber
+}  // namespace ahuber::detail

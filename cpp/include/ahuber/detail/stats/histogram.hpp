@@ -41,6 +41,7 @@ class Histogram {
 
   /// Adds `count` values, a multiple of the vector width. Those of zero weight are ignored.
   void add(const double* values, const double* weights, Index count) {
+    assert_padded(count);
     constexpr Index batch = 256;
     WeightedValue inside[batch];
     for (Index first = 0; first < count; first += batch) {
@@ -127,13 +128,13 @@ class Histogram {
 
   void add_outside(const double* values, const double* weights, Index count) {
     const Doubles lower = Doubles::all(window_.lower), upper = Doubles::all(window_.upper);
-    const Doubles far = Doubles::all(infinity);
-    Doubles below = Doubles::zero(), next = far;
+    const Doubles beyond = Doubles::all(infinity);
+    Doubles below = Doubles::zero(), next = beyond;
     for (Index at = 0; at < count; at += Doubles::width) {
       const Doubles value = Doubles::load(values + at), weight = Doubles::load(weights + at);
       below += weight - where_at_most(lower, value, weight);
-      next =
-          min(next, value + where_at_most(value, upper, far) + where_at_most(weight, Doubles::zero(), far));
+      next = min(
+          next, value + where_at_most(value, upper, beyond) + where_at_most(weight, Doubles::zero(), beyond));
     }
     below_ += below.sum();
     next_above_ = std::min(next_above_, -(Doubles::zero() - next).largest());

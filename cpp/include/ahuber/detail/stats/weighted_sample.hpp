@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "ahuber/detail/linalg/line_products.hpp"
+#include "ahuber/detail/stats/censored_equation.hpp"
 #include "ahuber/detail/stats/median.hpp"
 #include "ahuber/model/huber_loss.hpp"
 
@@ -13,7 +15,10 @@ namespace ahuber::detail {
 /// 1, and the residuals' squares are finite.
 class WeightedSample {
  public:
-  WeightedSample(const Vector& values, const Vector& weights) : values_(values), weights_(weights) {}
+  WeightedSample(const Vector& values, const Vector& weights) : values_(values), weights_(weights) {
+    assert_padded(values.size());
+    eigen_assert(weights.size() == values.size());
+  }
 
   double median() const {
     std::vector<WeightedValue> points = gather([](double value) { return value; }, false);
@@ -28,51 +33,34 @@ class WeightedSample {
     return points.empty() ? 0 : weighted_median(points) / normal_mad;
   }
 
-  /// Weighted sums over the values within tau of the centre, and the weights on either side of them.
-  struct Inside {
-    double weight, sum, squares, above, below;
-  };
-  Inside inside(double centre, double tau) const {
-    const Doubles shift = Doubles::all(centre), limit = Doubles::all(tau), zero = Doubles::zero();
-    Doubles weight = zero, sum = zero, squares = zero, above = zero, below = zero;
-    for (Index row = 0; row < values_.size(); row += Doubles::width) {
-      const Doubles value = Doubles::load(&values_[row]) - shift, all = Doubles::load(&weights_[row]);
-      const Doubles kept = where_at_most(abs(value), limit, all),
-                    high = where_at_most(zero, value, all - kept);
-      weight += kept;
-      sum = multiply_add(kept, value, sum);
-      squares = multiply_add(kept * value, value, squares);
-      above += high;
-      below += all - kept - high;
-    }
-    return {weight.sum(), sum.sum(), squares.sum(), above.sum(), below.sum()};
-  }
+  /// The sums of r - centre over the values within tau of the centre.
+  InsideSums inside(double centre, double tau) const { return sums_in({-tau, tau}, centre); }
 
   /// The root of  sum w min((r - centre)^2 / tau^2, 1) = share, or 0 if too few values differ from the
   /// centre.
   double censored_tau(double centre, double share) const {
     double tau = infinity;
-    for (int round = 0; round < 200; ++round) {
-      const Inside sums = inside(centre, tau);
-      const double room = share - sums.above - sums.below;
-      const double next = room > 0 ? std::sqrt(sums.squares / room) : tau;
-      if (!(next < tau)) break;
+    while (true) {
+      const InsideSums sums = inside(centre, tau);
+      const double next = censored_step(sums.squares, sums.above + sums.below, share).value_or(tau);
+      if (!(next < tau)) return tau;
       tau = next;
     }
-    return tau;
   }
 
   /// The Huber location at a fixed tau, by Newton steps inside a bracket.
   double location(double tau, double start) const {
-    double low = -infinity, high = infinity, centre = start, reach = tau;
-    for (int round = 0; round < 200; ++round) {
-      const Inside sums = inside(centre, tau);
-      const double pull = sums.sum + (sums.above == sums.below ? 0 : tau * (sums.above - sums.below));
-      if (std::abs(pull) <= 1e-13 * (std::sqrt(sums.squares) + (sums.above + sums.below > 0 ? tau : 0)))
+    constexpr int most_steps = 200;
+    constexpr double tolerance = 1e-13;
+    double low = -infinity, high = infinity, centre = start, longest_step = tau;
+    for (int step = 0; step < most_steps; ++step) {
+      const InsideSums sums = inside(centre, tau);
+      const double score = sums.sum + (sums.above == sums.below ? 0 : tau * (sums.above - sums.below));
+      if (std::abs(score) <= tolerance * (std::sqrt(sums.squares) + (sums.above + sums.below > 0 ? tau : 0)))
         break;
-      (pull > 0 ? low : high) = centre;
-      double next = centre + std::clamp(pull / sums.weight, -reach, reach);
-      reach *= 2;
+      (score > 0 ? low : high) = centre;
+      double next = centre + std::clamp(score / sums.weight, -longest_step, longest_step);
+      longest_step *= 2;
       if (next == centre) break;
       if (!(low < next && next < high)) next = 0.5 * (low + high);
       if (next == low || next == high) break;
@@ -81,19 +69,65 @@ class WeightedSample {
     return centre;
   }
 
-  /// The location whose tau solves the censored equation about it.
+  /// The location whose tau solves the censored equation about it, at z = `share` of the weight.
   double censored_mean(double share) const {
-    double centre = 0;
-    for (int round = 0; round < 30; ++round) {
-      const double tau = censored_tau(centre, share);
-      if (!(tau > 0)) break;
-      const double previous = std::exchange(centre, location(tau, centre));
-      if (std::abs(centre - previous) <= 1e-9 * tau * std::sqrt(share)) break;
+    const auto scan = [this](Window window) { return sums_in(window, 0); };
+    const InsideSums all = scan({});
+    return share > 0 ? detail::censored_mean(all, share, scan).mean : all.sum;
+  }
+
+  /// The mean step: the censored mean at `light_z`, for a sample of n rows of which `tied` have the same y.
+  double light_mean(double n, double tied) const {
+    return censored_mean(feasible_z(light_z(largest_magnitudes(n), n), n, tied, n - 1) / n);
+  }
+
+  /// What `light_z` reads: the largest |r| in falling order, a value of weight k / n counting k times.
+  std::vector<double> largest_magnitudes(double n) const {
+    constexpr double slack = 1e-9;
+    const Index ranks = light_z_ranks(n);
+    const double needed = static_cast<double>(ranks) - slack;
+    const auto larger = [](const WeightedValue& a, const WeightedValue& b) { return a.value > b.value; };
+    std::vector<WeightedValue> heap;
+    double held = 0, least = -1;
+    for (Index row = 0; row < values_.size(); ++row) {
+      if (std::abs(values_[row]) <= least || weights_[row] == 0) continue;
+      heap.push_back({std::abs(values_[row]), std::min(n * weights_[row], needed + 1)});
+      held += heap.back().weight;
+      std::push_heap(heap.begin(), heap.end(), larger);
+      for (; held - heap.front().weight >= needed; heap.pop_back()) {
+        held -= heap.front().weight;
+        std::pop_heap(heap.begin(), heap.end(), larger);
+      }
+      if (held >= needed) least = heap.front().value;
     }
-    return centre;
+    std::sort_heap(heap.begin(), heap.end(), larger);
+    std::vector<double> largest;
+    for (Index rank = 1; rank <= ranks; ++rank) {
+      if (const auto value = sorted_value_at(heap, static_cast<double>(rank) - slack))
+        largest.push_back(*value);
+    }
+    return largest;
   }
 
  private:
+  /// The sums of r - centre over the values for which it lies in the window.
+  InsideSums sums_in(Window window, double centre) const {
+    const Doubles shift = Doubles::all(centre), lower = Doubles::all(window.lower),
+                  upper = Doubles::all(window.upper);
+    Doubles weight = Doubles::zero(), sum = weight, squares = weight, above = weight, below = weight;
+    for (Index row = 0; row < values_.size(); row += Doubles::width) {
+      const Doubles value = Doubles::load(&values_[row]) - shift, all = Doubles::load(&weights_[row]);
+      const Doubles not_above = where_at_most(value, upper, all),
+                    kept = where_at_most(lower, value, not_above);
+      weight += kept;
+      sum = multiply_add(kept, value, sum);
+      squares = multiply_add(kept * value, value, squares);
+      above += all - not_above;
+      below += not_above - kept;
+    }
+    return {weight.sum(), sum.sum(), squares.sum(), above.sum(), below.sum()};
+  }
+
   template <class Map>
   std::vector<WeightedValue> gather(const Map& map, bool skip_zeros) const {
     std::vector<WeightedValue> points;
