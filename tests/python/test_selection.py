@@ -47,7 +47,7 @@ def test_the_papers_recipe_keeps_the_constant_of_least_held_out_error():
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("leverage", [1, 40])
-def test_lepski_keeps_the_least_threshold_consistent_with_the_larger(leverage, layout):
+def test_lepski_keeps_the_least_threshold_consistent_with_the_larger(leverage, layout, monkeypatch):
     n = 4000
     X, y = sample(n=n)
     X[0, 2], y[0] = leverage, 1e4
@@ -55,13 +55,19 @@ def test_lepski_keeps_the_least_threshold_consistent_with_the_larger(leverage, l
     sigmas = np.sqrt(np.linalg.lstsq(Z, y, rcond=None)[1][0] / (n - 6)) / 3 * 1.5 ** np.arange(7)
     taus = sigmas * np.sqrt(n / np.log(n))
     fitted = [ah.fit(X, y, tau=tau).predict(X) for tau in taus]
-    bounds = 8 * np.abs(Z @ linalg.inv(linalg.sqrtm(Z.T @ Z / n))).max() * sigmas * np.sqrt(6 * np.log(n) / n)
-    least = next(
-        j
-        for j in range(7)
-        if all(np.mean((fitted[k] - fitted[j]) ** 2) <= bounds[k] ** 2 for k in range(j, 7))
-    )
-    assert ah.fit(layout(X), y, tau="lepski").tau == pytest.approx(taus[least])
+    bounds = np.abs(Z @ linalg.inv(linalg.sqrtm(Z.T @ Z / n))).max() * sigmas * np.sqrt(6 * np.log(n) / n)
+
+    def least(constant):
+        gaps = [[np.sqrt(np.mean((later - one) ** 2)) for later in fitted] for one in fitted]
+        return next(j for j in range(7) if all(gaps[j][k] <= constant * bounds[k] for k in range(j, 7)))
+
+    assert ah.fit(layout(X), y, tau="lepski").tau == pytest.approx(taus[least(8)])
+    # The paper's constant is so generous that the first threshold passes, so smaller ones try the rest.
+    constants = np.geomspace(0.2, 0.002, 12)
+    for constant in constants:
+        monkeypatch.setattr("ahuber_cpp._tuning.selection._LEPSKI_CONSTANT", constant)
+        assert ah.fit(layout(X), y, tau="lepski").tau == pytest.approx(taus[least(constant)])
+    assert len(set(map(least, constants))) >= 4
 
 
 def test_truncation_recovers_corrupted_entries():
@@ -77,6 +83,21 @@ def test_truncation_recovers_far_rows_off_the_plane_and_spares_those_on_it():
     far = X * np.where(np.arange(500) < 5, 100, 1)[:, np.newaxis]
     assert error(ah.fit(far, y, truncate="auto")) < 0.5
     assert ah.fit(far, y + (far - X) @ COEF, truncate="auto").bounds is None
+
+
+@pytest.mark.filterwarnings("ignore:a few one-sided")
+@pytest.mark.parametrize("huge", [1e15, 1e300])
+def test_one_huge_value_does_not_hide_the_gain_from_truncation(huge):
+    X, y = corrupted()
+    y[0] = huge
+    assert error(ah.fit(X, y, truncate="auto")) < 1
+
+
+def test_frequency_weights_choose_the_truncation_of_repeated_rows():
+    X, y = corrupted()
+    counts = np.arange(500) % 4
+    weighted = ah.fit(X, y, weights=counts, weight_type="frequency", truncate="auto")
+    assert_allclose(weighted.bounds, ah.fit(X.repeat(counts, 0), y.repeat(counts), truncate="auto").bounds)
 
 
 def test_truncation_costs_little_on_clean_columns():

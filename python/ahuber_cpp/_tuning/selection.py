@@ -11,23 +11,33 @@ import numpy as np
 from .._data.inputs import Data
 from .._native import core
 from .._options import TAU_RULES, Options
+from .held_out import TIE, advantage, huber_loss, root_mean_square
 
 Solve = Callable[[Data, Options], Any]
 
 _PAPER_CONSTANTS = (0.5, 1.0, 1.5)
+_PAPER_FOLDS = 3
 # The noise's scale over least squares' estimate of it: from a third to three times, in steps of 1.5.
 _LEPSKI_SCALES = 1.5 ** np.arange(7) / 3
-_TRUNCATION_SCALES = (6.0, 3.5, 2.5, 2.0)
+_LEPSKI_CONSTANT = 8.0
 # In tuning-free thresholds. Heavy tails stay far inside the first, and get the literal rules.
 _ABSURD_THRESHOLDS, _LARGE_THRESHOLDS = 10_000, 100
+
+# In robust scales. The search starts at the second.
+_TRUNCATION_SCALES = (6.0, 3.5, 2.5, 2.0)
+# Standard errors by which truncation must lower the loss.
+_TRUNCATION_EVIDENCE = 0.5
+# A loss is within about the square of this of its minimum, which is enough to compare it.
+_TRIAL_TOLERANCE = 1e-3
 _CLASSICAL_MADS = 1.345 / 0.6745
+# In thresholds. Sums of residuals up to this size do not overflow.
+_LARGEST = 1e280
 
 
 def select(solve: Solve, data: Data, options: Options, rule: str, choose_bounds: bool) -> Options:
     """Return the options with the truncation, and then tau, replaced by the chosen numbers."""
     if choose_bounds:
-        trial = options._replace(tau_rule=TAU_RULES["auto"]) if rule in THRESHOLD_RULES else options
-        options = options._replace(truncate_scales=_choose_truncation(solve, data, trial))
+        options = options._replace(bounds=_choose_bounds(solve, data, options))
     if rule in THRESHOLD_RULES:
         data = without_absurd_values(solve, data, options)
         least_squares = solve(data, options)
@@ -49,12 +59,6 @@ def _weights(data: Data) -> np.ndarray:
     return np.ones(len(data.y)) if data.weights is None else data.weights
 
 
-def _root_mean_square(values: np.ndarray, weights: np.ndarray) -> float:
-    values, weights = values[weights > 0], weights[weights > 0]
-    unit = np.abs(values).max()
-    return float(unit * np.sqrt(np.average((values / unit) ** 2, weights=weights))) if unit > 0 else 0.0
-
-
 def _predict(fit: Any, data: Data, options: Options) -> np.ndarray:
     """Predict with no mean step, whose noise would hide differences between slopes."""
     intercepts = np.array([fit.huber_intercept])
@@ -63,65 +67,83 @@ def _predict(fit: Any, data: Data, options: Options) -> np.ndarray:
     )
 
 
-def _held_out_residuals(
-    solve: Solve, data: Data, candidates: list[Options], folds: int, used: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (candidates, rows) residuals in the first `used` folds, and those rows' shares of weight.
+def _median(values: np.ndarray, weights: np.ndarray | None) -> float:
+    """Return the lower median."""
+    if weights is None:
+        middle = (len(values) - 1) // 2
+        return float(np.partition(values, middle)[middle])
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(totals, totals[-1] * (0.5 - TIE))]])
+
+
+def _choose_bounds(solve: Solve, data: Data, options: Options) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the truncation under which the Huber loss is least, or None unless it is clearly so.
+
+    Every candidate has the same parameters, so their losses compare fairly with no rows held out.
+    """
+    options = options._replace(solver=core.Solver.automatic, tol=_TRIAL_TOLERANCE, max_iter=None)
+    start = _TRUNCATION_SCALES[1]
+    pilot = solve(data, options._replace(tau_rule=TAU_RULES["tuning-free"], truncate_scales=start))
+    # Nothing can be clipped, or the fits nearly interpolate and so tell nothing.
+    if pilot.bounds is None or 0.8 * pilot.n_samples < pilot.rank + 1:
+        return None
+    lower, upper = pilot.bounds
+    robust_scales = (upper - lower) / (2 * start)
+    if not np.isfinite(robust_scales).any():
+        return None
+    robust_scales[np.isinf(robust_scales)] = 0.0
+    residuals = data.y - _predict(pilot, data, options)
+    spread = _median(np.abs(residuals - _median(residuals, data.weights)), data.weights)
+    tau = _CLASSICAL_MADS * spread if spread > TIE * pilot.tau else pilot.tau
+    options = options._replace(tau_rule=core.TauRule.fixed, tau=tau)
+    shares = _weights(data) / _weights(data).sum()
+
+    def attempt(scales: float | None) -> tuple[Any, np.ndarray]:
+        widening = None if scales is None else (scales - start) * robust_scales
+        bounds = None if widening is None else (lower - widening, upper + widening)
+        fitted = _predict(solve(data, options._replace(bounds=bounds)), data, options)
+        return bounds, huber_loss((data.y - fitted).clip(-_LARGEST * tau, _LARGEST * tau) / tau, 1.0)
+
+    whole = attempt(None)[1]
+    bounds, losses = attempt(start)
+    for scales in _TRUNCATION_SCALES[2:] if shares @ (whole - losses) > 0 else _TRUNCATION_SCALES[:1]:
+        other_bounds, other_losses = attempt(scales)
+        if shares @ (losses - other_losses) <= 0:
+            break
+        bounds, losses = other_bounds, other_losses
+    # An outlier's loss is the same under both, and must not make their difference look like rounding.
+    common = np.maximum(np.minimum(losses, whole) - 1, 0)
+    evidence = advantage(losses - common, whole - common, shares, pilot.n_samples)
+    return bounds if evidence > _TRUNCATION_EVIDENCE else None
+
+
+def _held_out_errors(solve: Solve, data: Data, options: Options) -> float:
+    """Return the mean absolute error in cross-validation.
 
     Rows are dealt into folds in order of y, so the result does not depend on their order or on a seed.
-    Held-out rows get no weight, so X is not copied and each fold finds its own truncation bounds.
+    Held-out rows get no weight, so X is not copied.
     """
     weights = _weights(data)
     rows = np.flatnonzero(weights > 0)
     rows = rows[np.argsort(data.y[rows])]
-    if len(rows) == 1:
-        return np.zeros((len(candidates), 1)), np.ones(1)
-    residuals, shares = [], []
-    for held_out in (rows[fold::folds] for fold in range(used)):
+    total = 0.0
+    for held_out in (rows[fold::_PAPER_FOLDS] for fold in range(_PAPER_FOLDS if len(rows) > 1 else 0)):
         training = weights.copy()
         training[held_out] = 0.0
-        fits = [(solve(data._replace(weights=training), options), options) for options in candidates]
-        residuals.append([data.y[held_out] - _predict(fit, data, options)[held_out] for fit, options in fits])
-        shares.append(weights[held_out])
-    return np.hstack(residuals), np.hstack(shares) / np.hstack(shares).sum()
-
-
-def _choose_truncation(solve: Solve, data: Data, options: Options) -> float:
-    """Return the robust scales of least held-out loss, or inf unless they win by half a standard error."""
-    tightest = solve(data, options._replace(truncate_scales=_TRUNCATION_SCALES[-1]))
-    # Nothing can be clipped, or the folds would interpolate and so tell nothing.
-    if not np.isfinite(tightest.bounds or ()).any() or 0.8 * tightest.n_samples < tightest.rank + 1:
-        return math.inf
-    scales = (math.inf, *_TRUNCATION_SCALES)
-    candidates = [options._replace(truncate_scales=scale) for scale in scales]
-    rows = np.count_nonzero(_weights(data))
-    folds = 3 if rows >= 50 * tightest.rank else 5
-    # One split of many rows is enough: a far row shows whether it is fitted or held out.
-    used = 1 if rows >= max(5000, 100 * tightest.rank) else folds
-    residuals, weights = _held_out_residuals(solve, data, candidates, folds, used)
-    if options.fit_intercept:
-        residuals -= np.median(residuals, axis=1, keepdims=True)
-    sizes = np.abs(residuals)
-    threshold = _CLASSICAL_MADS * np.median(sizes, axis=1).min()
-    inside = np.minimum(sizes, threshold)
-    # The Huber loss over its threshold, which neither overflows nor vanishes with the threshold.
-    losses = sizes - inside * (1 - inside / (2 * threshold or 1))
-    gains = losses[0] - losses
-    means = gains @ weights
-    best = int(np.argmax(means))
-    error = _root_mean_square(gains[best] - means[best], weights) * np.linalg.norm(weights)
-    return scales[best] if means[best] > 0.5 * error else math.inf
+        fitted = _predict(solve(data._replace(weights=training), options), data, options)
+        total += np.abs(data.y - fitted)[held_out] @ weights[held_out] / weights.sum()
+    return total
 
 
 def _paper_tau(solve: Solve, data: Data, options: Options, least_squares: Any) -> float:
     """Return c sd(y) sqrt(n / log n), with the c of least absolute error in 3-fold cross-validation."""
     weights, n = _weights(data), least_squares.n_samples
-    spread = _root_mean_square(data.y - (weights / weights.sum()) @ data.y, weights)
+    spread = root_mean_square(data.y - (weights / weights.sum()) @ data.y, weights)
     if spread == 0:
         return math.inf
     candidates = [options._replace(tau=c * spread * math.sqrt(n / math.log(n))) for c in _PAPER_CONSTANTS]
-    residuals, weights = _held_out_residuals(solve, data, candidates, 3, 3)
-    errors = np.abs(residuals) @ weights
+    errors = np.array([_held_out_errors(solve, data, candidate) for candidate in candidates])
     # Thresholds that clip nothing tie up to rounding, and the first of them wins.
     return candidates[int(np.argmax(errors <= errors.min() * (1 + 1e-6)))].tau
 
@@ -129,16 +151,16 @@ def _paper_tau(solve: Solve, data: Data, options: Options, least_squares: Any) -
 def _lepski_tau(solve: Solve, data: Data, options: Options, least_squares: Any) -> float:
     """Return the least threshold whose fit lies within the theory's error bound of each later one."""
     weights, n, rank = _weights(data), least_squares.n_samples, least_squares.rank
-    spread = _root_mean_square(data.y - _predict(least_squares, data, options), weights)
+    spread = root_mean_square(data.y - _predict(least_squares, data, options), weights)
     if spread == 0 or n <= rank:
         return math.inf
     sigmas = spread * math.sqrt(n / (n - rank)) * _LEPSKI_SCALES
     taus = sigmas * math.sqrt(n / math.log(n))
     fitted = [_predict(solve(data, options._replace(tau=float(tau))), data, options) for tau in taus]
-    bounds = 8 * sigmas * math.sqrt(max(rank, 1) * math.log(n) / n)
+    bounds = _LEPSKI_CONSTANT * sigmas * math.sqrt(max(rank, 1) * math.log(n) / n)
     ratios = np.zeros(len(taus))
     for j, k in zip(*np.triu_indices(len(taus), 1), strict=True):
-        ratios[j] = max(ratios[j], _root_mean_square(fitted[k] - fitted[j], weights) / bounds[k])
+        ratios[j] = max(ratios[j], root_mean_square(fitted[k] - fitted[j], weights) / bounds[k])
     # The bound's last factor is at least 1, so its pass over X is rarely needed.
     factor = 1.0 if ratios[0] <= 1 else _largest_whitened_entry(data, least_squares)
     return float(taus[np.argmax(ratios <= factor)])
