@@ -2,29 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import numbers
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ._data.inputs import as_vector, shared_index
+from . import _errors
+from ._data.frames import take_columns
+from ._data.inputs import as_vector
 from ._fit import fit
 from ._optional import require
+from ._options import WEIGHT_TYPES, choose
 from ._penalized import fit_penalized
 
 require("sklearn")
 
+from sklearn import exceptions  # noqa: E402
 from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data  # noqa: E402
+from sklearn.utils import check_random_state  # noqa: E402
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["AdaptiveHuberLasso", "AdaptiveHuberLassoCV", "AdaptiveHuberRegressor"]
+__all__ = ["AdaptiveHuberLasso", "AdaptiveHuberLassoCV", "AdaptiveHuberRegressor", "ConvergenceWarning"]
+
+# Whole weights that average more than this are taken for a survey's, each row standing for many people.
+_LARGEST_MEAN_COUNT = 10
+_DEFAULT_FOLDS = 5
 
 
-def _as_frequencies(sample_weight: Any) -> np.ndarray:
-    """Scale up weights that total less than the rows they weigh, since tau depends on the total."""
-    weights = as_vector(sample_weight, "sample_weight")
-    total, rows = weights.sum(), np.count_nonzero(weights)
-    return weights / total * rows if 0 < total < rows else weights
+class ConvergenceWarning(_errors.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """What the estimators warn with, so that a filter for either package's class catches it."""
+
+
+# Pipelines make aliased columns as a matter of course, as a default OneHotEncoder does.
+_WARNINGS: _errors.Substitutes = {
+    _errors.ConvergenceWarning: ConvergenceWarning,
+    _errors.AliasedWarning: None,
+}
+
+
+def _weight_options(sample_weight: Any, weight_type: Any, X: Any) -> dict[str, Any]:
+    """Return the weights and their type, as the functions take them."""
+    choose("weight_type", weight_type, dict.fromkeys(["auto", *WEIGHT_TYPES]))
+    if sample_weight is None:
+        return {"weights": None, "weight_type": "sampling"}
+    if isinstance(sample_weight, numbers.Real) or getattr(sample_weight, "shape", None) == ():
+        sample_weight = np.full(_shape(X)[0], sample_weight)
+    if weight_type == "auto":
+        weights = as_vector(sample_weight, "sample_weight")
+        most = _LARGEST_MEAN_COUNT * np.count_nonzero(weights)
+        counts = (weights == weights.round()).all() and weights.clip(max=most + 1).sum() <= most
+        weight_type = "frequency" if counts else "sampling"
+    return {"weights": sample_weight, "weight_type": weight_type}
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    return tuple(values.shape if hasattr(values, "shape") else np.asarray(values).shape)
 
 
 def _store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
@@ -34,10 +67,18 @@ def _store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
 class _HuberEstimator(RegressorMixin, BaseEstimator):
     """Every constructor parameter is an option of the same name in the function that is wrapped."""
 
+    # Whether an (n, 1) y keeps its second axis.
+    _keeps_one_target = False
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An older pickle lacks the parameters that were added since.
+        vars(self).update(type(self)().get_params())
+        super().__setstate__(state)
 
     def _check_conventions(self, X: Any, **options: Any) -> None:
         """Apply scikit-learn's rules on shapes and names, but convert nothing.
@@ -49,17 +90,37 @@ class _HuberEstimator(RegressorMixin, BaseEstimator):
             check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         validate_data(self, X, skip_check_array=True, **options)
 
-    def _fit(self, function: Callable[..., Any], X: Any, y: Any, sample_weight: Any, **options: Any) -> Any:
+    def _solve(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
+        """Return the result, or a list of one for each target."""
+        shape = _shape(y)
+        if len(shape) != 2 or shape[1] < 2:
+            return self._solve_one(X, y, options)
+        frame = hasattr(y, "columns")
+        y = y if frame or hasattr(y, "shape") else np.asarray(y)
+        targets = (take_columns(y, [k]) if frame else y[:, [k]] for k in range(shape[1]))
+        return [self._solve_one(X, target, options) for target in targets]
+
+    def _solve_one(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
+        return fit_penalized(X, y, **options)
+
+    def _each(self, read: Any) -> Any:
+        """Read a value from the result, or one from each target's."""
+        return [read(one) for one in self.result_] if isinstance(self.result_, list) else read(self.result_)
+
+    def _attribute(self, name: str) -> Any:
+        values = self._each(lambda result: getattr(result, name))
+        return values if np.isscalar(values) else np.asarray(values)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Any:
         self._check_conventions(X, y=y)
-        if type(y) is np.ndarray and not self.__sklearn_tags__().target_tags.multi_output:
-            y = column_or_1d(y, warn=True)
-        if sample_weight is not None:
-            shared_index(X=X, y=y, sample_weight=sample_weight)
-            options.update(weights=_as_frequencies(sample_weight), weight_type="frequency")
-        self.result_ = result = function(X, y, **self.get_params(deep=False), **options)
-        self.coef_, self.intercept_ = result.coef, result.intercept
+        options = self.get_params(deep=False) | _weight_options(sample_weight, self.weight_type, X) | options
+        with _errors.substituting(_WARNINGS):
+            self.result_ = self._solve(X, y, options)
+        self.coef_, self.intercept_, self.tau_ = map(self._attribute, ("coef", "intercept", "tau"))
         # scikit-learn counts the pass that finds the start already optimal.
-        self.tau_, self.n_iter_ = result.tau, np.maximum(result.n_iter, 1)
+        self.n_iter_ = np.maximum(self._attribute("n_iter"), 1)
+        if self._keeps_one_target and self.coef_.ndim == 1 and len(_shape(y)) == 2:
+            self.coef_, self.intercept_ = self.coef_[np.newaxis], np.array([self.intercept_])
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -69,16 +130,16 @@ class _HuberEstimator(RegressorMixin, BaseEstimator):
         ----------
         X : array_like, sparse matrix or data frame of shape (n_samples, n_features)
             The covariates.
-        y : array_like of shape (n_samples,)
-            The response. `AdaptiveHuberRegressor` also takes (n_samples, n_targets).
-        sample_weight : array_like of shape (n_samples,), optional
-            A weight of 2 counts as two rows. Weights that average under 1 are scaled up to average 1.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
+            Each target is fitted on its own.
+        sample_weight : number or array_like of shape (n_samples,), optional
+            Read as `weight_type` says.
 
         Returns
         -------
         self
         """
-        return self._fit(self._function, X, y, sample_weight)
+        return self._fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the response, truncating the covariates as in the fit.
@@ -94,7 +155,10 @@ class _HuberEstimator(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         self._check_conventions(X, reset=False)
-        return self.result_.predict(X)
+        predictions = self._each(lambda result: result.predict(X))
+        if isinstance(predictions, list):
+            return np.stack(predictions, axis=1)
+        return predictions[:, np.newaxis] if predictions.ndim < self.coef_.ndim else predictions
 
 
 class AdaptiveHuberRegressor(_HuberEstimator):
@@ -108,12 +172,16 @@ class AdaptiveHuberRegressor(_HuberEstimator):
         Clip each column at this many robust scales about its median, or at these bounds.
     fit_intercept : bool, default True
         Whether to fit an intercept.
+    weight_type : {"auto", "frequency", "sampling"}, default "auto"
+        Whether `sample_weight` counts repeated rows or is relative, which matters since the threshold grows
+        with the rows. "auto" reads whole numbers that average at most 10, zeros aside, as counts.
     solver, tol, max_iter, n_jobs
         As in `ahuber_cpp.fit`.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        As in `LinearRegression`, an (n_samples, 1) y keeps its axis here, in `intercept_` and in `predict`.
     intercept_, tau_, n_iter_ : number, or ndarray of shape (n_targets,)
     result_ : Fit or MultiFit
         The full result, with `summary()`, `conf_int()` and the diagnostics.
@@ -126,7 +194,7 @@ class AdaptiveHuberRegressor(_HuberEstimator):
     array([21.])
     """
 
-    _function = staticmethod(fit)
+    _keeps_one_target = True
 
     def __init__(
         self,
@@ -134,6 +202,7 @@ class AdaptiveHuberRegressor(_HuberEstimator):
         tau: Any = "auto",
         truncate: Any = None,
         fit_intercept: bool = True,
+        weight_type: str = "auto",
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -141,10 +210,8 @@ class AdaptiveHuberRegressor(_HuberEstimator):
     ) -> None:
         _store_parameters(self, locals())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+    def _solve(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
+        return fit(X, y, **options)
 
 
 class AdaptiveHuberLasso(_HuberEstimator):
@@ -164,18 +231,19 @@ class AdaptiveHuberLasso(_HuberEstimator):
         Below 1, an elastic net.
     penalty_factor, gamma, standardize, truncate, fit_intercept, solver, tol, max_iter, n_jobs
         As in `ahuber_cpp.fit_penalized`.
+    weight_type : {"auto", "frequency", "sampling"}, default "auto"
+        As in `AdaptiveHuberRegressor`.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
-    intercept_, tau_, n_iter_ : number
-    result_ : PenalizedFit
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        As in `Lasso`, an (n_samples, 1) y counts as a vector.
+    intercept_, tau_, n_iter_ : number, or ndarray of shape (n_targets,)
+    result_ : PenalizedFit, or a list of one for each target
         The full result.
     n_features_in_, feature_names_in_
         As in every scikit-learn estimator.
     """
-
-    _function = staticmethod(fit_penalized)
 
     def __init__(
         self,
@@ -189,6 +257,7 @@ class AdaptiveHuberLasso(_HuberEstimator):
         standardize: bool = True,
         truncate: Any = None,
         fit_intercept: bool = True,
+        weight_type: str = "auto",
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -204,24 +273,31 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
     ----------
     alphas : int or array_like, default 100
         How many penalties to try, or which.
-    cv : int, splitter or iterable of (train, test) indices, default 5
-        The folds.
+    cv : int, splitter, iterable of (train, test) indices or None, default 5
+        The folds; None means 5.
+    l1_ratio : float or list of float, default 1.0
+        Below 1, an elastic net. From a list, the one of least held-out loss is taken.
     rule : {"min", "1se"}, default "min"
         Take the best score, or the sparsest fit within one standard error of it.
     random_state : int, default 0
         Seeds the folds when `cv` is a count.
-    tau, penalty, l1_ratio, penalty_factor, gamma, standardize, truncate, fit_intercept
+    tau, penalty, penalty_factor, gamma, standardize, truncate, fit_intercept
         As in `ahuber_cpp.fit_penalized`.
     solver, tol, max_iter, n_jobs, progress
         Likewise.
+    weight_type : {"auto", "frequency", "sampling"}, default "auto"
+        As in `AdaptiveHuberRegressor`.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
-    intercept_, alpha_, tau_, n_iter_ : number
-    alphas_ : ndarray
-        The penalties tried at the chosen threshold, falling.
-    result_ : PenalizedFit
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_, alpha_, l1_ratio_, tau_, n_iter_ : number, or ndarray of shape (n_targets,)
+    alphas_ : ndarray of shape (n_alphas,), or a list of one for each target
+        The penalties tried at the chosen threshold and `l1_ratio_`, falling.
+    loss_path_ : ndarray of shape (n_alphas, n_folds), or a list of one for each target
+        Each fold's mean held-out Huber loss along `alphas_`. At ``tau=np.inf`` it is half of
+        `LassoCV`'s ``mse_path_``.
+    result_ : PenalizedFit, or a list of one for each target
         The full result, with the cross-validation curve and the path.
     n_features_in_, feature_names_in_
         As in every scikit-learn estimator.
@@ -239,12 +315,13 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
         random_state: Any = 0,
         tau: Any = "auto",
         penalty: str = "l1",
-        l1_ratio: float = 1.0,
+        l1_ratio: Any = 1.0,
         penalty_factor: Any = None,
         gamma: float | None = None,
         standardize: bool = True,
         truncate: Any = None,
         fit_intercept: bool = True,
+        weight_type: str = "auto",
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -260,10 +337,10 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
         ----------
         X : array_like, sparse matrix or data frame of shape (n_samples, n_features)
             The covariates.
-        y : array_like of shape (n_samples,)
-            The response.
-        sample_weight : array_like of shape (n_samples,), optional
-            A weight of 2 counts as two rows. Weights that average under 1 are scaled up to average 1.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
+            Each target is fitted on its own, on the same folds.
+        sample_weight : number or array_like of shape (n_samples,), optional
+            Read as `weight_type` says.
         groups : array_like of shape (n_samples,), optional
             Labels for the splitter. When `cv` is a count, rows of one group stay in one fold.
 
@@ -271,6 +348,40 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
         -------
         self
         """
-        self._fit(fit_penalized, X, y, sample_weight, groups=groups)
-        self.alpha_, self.alphas_ = self.result_.alpha, self.result_.cv.alphas
+        # Every target and l1_ratio must meet the same folds, and a generator can be read only once.
+        cv, seed = _DEFAULT_FOLDS if self.cv is None else self.cv, self.random_state
+        if isinstance(cv, Iterator):
+            cv = list(cv)
+        elif hasattr(cv, "split") and not isinstance(cv, str):
+            cv = list(cv.split(X, y, groups))
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        elif isinstance(seed, np.random.Generator):
+            seed = seed.integers(2**31 - 1)
+        self._fit(X, y, sample_weight, groups=groups, cv=cv, random_state=seed)
+        self.alpha_, self.alphas_ = self._attribute("alpha"), self._each(lambda result: result.cv.alphas)
         return self
+
+    @property
+    def l1_ratio_(self) -> Any:
+        """The chosen `l1_ratio`."""
+        return self._attribute("l1_ratio")
+
+    @property
+    def loss_path_(self) -> Any:
+        """Each fold's held-out loss along `alphas_`."""
+        return self._each(lambda result: result.cv.fold_scores)
+
+    def _solve_one(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
+        if np.ndim(self.l1_ratio) == 0:
+            return fit_penalized(X, y, **options)
+        ratios = sorted(set(as_vector(self.l1_ratio, "l1_ratio").tolist()), reverse=True)
+        if not ratios:
+            raise ValueError("l1_ratio must hold at least one number")
+        first = fit_penalized(X, y, **options | {"l1_ratio": ratios[0]})
+        if len(ratios) == 1:
+            return first
+        # Losses compare only at one threshold.
+        trials = (fit_penalized(X, y, **options | {"l1_ratio": one, "tau": first.tau}) for one in ratios)
+        best = int(np.argmin([trial.cv.scores.min() for trial in trials]))
+        return first if best == 0 else fit_penalized(X, y, **options | {"l1_ratio": ratios[best]})

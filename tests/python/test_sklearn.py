@@ -1,5 +1,7 @@
 """The estimators follow scikit-learn's conventions and give what the functions give."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -7,10 +9,10 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import ElasticNet
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.linear_model import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 import ahuber_cpp as ah
@@ -61,6 +63,79 @@ def test_an_infinite_threshold_gives_the_elastic_net():
 @pytest.mark.parametrize("cls", CLASSES)
 def test_weights_that_total_one_count_as_the_rows_they_weigh(cls):
     assert_allclose(cls().fit(X, Y, np.full(120, 1 / 120)).coef_, cls().fit(X, Y).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("weights", "meaning"),
+    [
+        (WEIGHTS, "frequency"),
+        (np.full(120, 10), "frequency"),
+        (np.full(120, 11), "sampling"),
+        (np.where(GROUPS < 3, 30, 0), "sampling"),
+        (WEIGHTS + 0.5, "sampling"),
+        (5000 * WEIGHTS, "sampling"),
+    ],
+)
+def test_small_whole_weights_are_counts_and_others_are_relative(weights, meaning):
+    other = "sampling" if meaning == "frequency" else "frequency"
+    expected = {kind: ah.fit(X, Y, weights=weights, weight_type=kind).conf_int() for kind in (meaning, other)}
+    assert not np.allclose(*expected.values())
+    for given, kind in (("auto", meaning), (other, other)):
+        estimator = AdaptiveHuberRegressor(weight_type=given).fit(X, Y, weights)
+        assert_array_equal(estimator.result_.conf_int(), expected[kind])
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_a_scalar_weight_stands_for_every_row(cls):
+    assert_array_equal(cls().fit(X, Y, 2).coef_, cls().fit(X, Y, np.full(120, 2)).coef_)
+    with pytest.raises(ValueError, match="weight_type must be one of 'auto'"):
+        cls(weight_type="counts").fit(X, Y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.parametrize(("cls", "peer"), [*zip(CLASSES, [LinearRegression, Lasso, LassoCV], strict=True)])
+def test_one_column_of_y_gives_the_shapes_of_scikit_learns_counterpart(cls, peer):
+    for y in (Y[:, None], pd.DataFrame(Y), Y[:, None].tolist()):
+        ours, theirs = cls().fit(X, y), peer().fit(X, y)
+        assert (ours.coef_.shape, ours.predict(X).shape) == (theirs.coef_.shape, theirs.predict(X).shape)
+        assert_array_equal(ours.predict(X).ravel(), cls().fit(X, Y).predict(X))
+
+
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame, np.ndarray.tolist])
+@pytest.mark.parametrize("cls", CLASSES)
+def test_each_target_is_fitted_as_if_alone(cls, table):
+    targets = np.c_[Y, 100 * X[:, 4] - Y]
+    both = cls().fit(X, table(targets))
+    for k in range(2):
+        alone = cls().fit(X, targets[:, k])
+        assert_allclose(both.coef_[k], alone.coef_)
+        assert_allclose(both.predict(X)[:, k], alone.predict(X))
+        assert both.tau_[k] == pytest.approx(alone.tau_)
+
+
+def test_no_cv_means_five_folds_and_a_generator_serves_every_target():
+    assert AdaptiveHuberLassoCV(cv=None).fit(X, Y).alpha_ == AdaptiveHuberLassoCV(cv=5).fit(X, Y).alpha_
+    for options in ({"cv": KFold(3).split(X)}, {"cv": KFold(3, shuffle=True)}, {"random_state": None}):
+        assert_array_equal(*AdaptiveHuberLassoCV(**options).fit(X, np.c_[Y, Y]).coef_)
+
+
+@pytest.mark.parametrize("shared", [0.0, 3.0])
+def test_the_l1_ratio_is_chosen_as_scikit_learn_chooses_it(shared):
+    rng = np.random.default_rng(1)
+    wide = rng.standard_normal((60, 40)) + shared * rng.standard_normal((60, 1))
+    y = (wide.mean(axis=1) if shared else 3 * wide[:, 0]) + 2 * rng.standard_normal(60)
+    options = {"l1_ratio": [0.05, 1.0], "cv": KFold(4), "alphas": np.geomspace(30, 0.1, 30), "tol": 1e-7}
+    ours = AdaptiveHuberLassoCV(tau=np.inf, standardize=False, **options).fit(wide, y)
+    theirs = ElasticNetCV(max_iter=100_000, **options).fit(wide, y)
+    assert ours.l1_ratio_ == theirs.l1_ratio_ == (0.05 if shared else 1.0)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
+
+
+def test_aliased_columns_raise_no_warning():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ah.AliasedWarning)
+        pipeline = make_pipeline(OneHotEncoder(), AdaptiveHuberRegressor()).fit(GROUPS[:, None], Y)
+    assert pipeline[-1].result_.aliased
 
 
 def test_grid_search_over_a_pipeline_in_several_processes():

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data.labels import listed
 from .._optional import require
-from .summary import Summary, listed
+from .summary import Summary
 
 _MOST_SHOWN = 30
 

@@ -1,8 +1,9 @@
-"""A labelled table that prints as text, shows as HTML in notebooks and converts to a DataFrame."""
+"""A labelled table as text, HTML, Markdown, LaTeX or a DataFrame."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,18 +12,26 @@ import numpy as np
 from .._optional import require
 
 _TEXT_WIDTH = 88
+# Inline markup, whatever would start a link, and whatever would start a list or a rule.
+_MARKDOWN_SPECIAL = r"[\\`*_\[\]<>|&$~#@]|:(?=//)|(?<=www)\.|^[-+=](?![\d.])|(?<=\d)[.)](?= )"
+_LATEX_SPECIAL = {
+    **{letter: "\\" + letter for letter in "#$%&_{}"},
+    # At the start of a row, these would be read as options of the \\ before them.
+    **{letter: "{" + letter + "}" for letter in "[]*"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+}
 
 
 def column_labels(feature_names: Sequence[str] | None, count: int) -> list[str]:
     """Return the columns' names, or x0, x1, ... where they have none."""
     return [f"x{column}" for column in range(count)] if feature_names is None else list(feature_names)
-
-
-def listed(names: Sequence[Any], most: int = 10) -> str:
-    """Spell out the first few names, for a message."""
-    return ", ".join(map(repr, names[:most])) + (
-        f" and {len(names) - most} more" if len(names) > most else ""
-    )
 
 
 def _cell(value: Any) -> str:
@@ -41,6 +50,16 @@ def _element(tag: str, text: str, attributes: str = "") -> str:
     return f"<{tag}{attributes}>{escape(text).replace('$', '<span>$</span>')}</{tag}>"
 
 
+def _markdown(text: str) -> str:
+    return re.sub(_MARKDOWN_SPECIAL, r"\\\g<0>", _one_line(text).strip())
+
+
+def _latex(text: str) -> str:
+    escaped = _one_line(text).translate(str.maketrans(_LATEX_SPECIAL))
+    # A number's sign is a minus, and two hyphens must not join into a dash.
+    return re.sub(r"^-(?=\d)", "$-$", escaped).replace("--", "-{}-").replace("--", "-{}-")
+
+
 @dataclass(repr=False, eq=False)
 class Summary:
     """A table with facts above it and notes below. Printing it gives text; notebooks show HTML.
@@ -57,6 +76,8 @@ class Summary:
     notes : sequence of str
     formats : mapping of str to str
         Format specifications by heading, for columns that should not show five significant digits.
+    footer : int
+        How many of the last rows describe the whole, and are ruled off.
     """
 
     title: str
@@ -65,11 +86,47 @@ class Summary:
     columns: Mapping[str, Any]
     notes: Sequence[str] = ()
     formats: Mapping[str, str] = field(default_factory=dict)
+    footer: int = 0
 
     def to_frame(self) -> Any:
         """Return the table as a pandas DataFrame, indexed by the labels."""
         columns = {heading: np.asarray(values) for heading, values in self.columns.items()}
         return require("pandas").DataFrame(columns, index=list(self.labels))
+
+    def to_markdown(self) -> str:
+        """Return the title, facts, table and notes as GitHub's Markdown. Names are escaped."""
+        parts = [f"**{_markdown(self.title)}**", "\n".join(f"- {_markdown(fact)}" for fact in self._facts())]
+        if len(self.labels):
+            headings, *rows = self._aligned(_markdown)
+            rule = [":".ljust(len(headings[0]), "-"), *(":".rjust(len(text), "-") for text in headings[1:])]
+            parts.append("\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *rows)))
+        return "\n\n".join(filter(None, [*parts, *map(_markdown, self.notes)]))
+
+    def to_latex(self, notes: bool = True) -> str:
+        """Return a LaTeX ``tabular`` that needs no package. Names are escaped.
+
+        With `notes`, the facts and notes follow it as a paragraph in small print.
+        """
+        rows = [" & ".join(row) + r" \\" for row in self._aligned(_latex)]
+        lines = [rf"\begin{{tabular}}{{l{'r' * len(self.columns)}}}", r"\hline"]
+        lines += [*self._ruled(rows, r"\hline"), r"\hline", r"\end{tabular}"]
+        if notes and (sentences := [*(f"{fact}." for fact in self._facts()), *self.notes]):
+            lines += ["", rf"{{\footnotesize {_latex(' '.join(sentences))}\par}}"]
+        return "\n".join(lines)
+
+    def _facts(self) -> list[str]:
+        return [f"{name}: {_cell(value)}" for name, value in self.facts.items()]
+
+    def _aligned(self, escape: Callable[[str], str] = str) -> list[list[str]]:
+        """Return the rows as escaped cells, padded to their column's width."""
+        rows = [list(map(escape, row)) for row in self._cells()]
+        widths = [max(2, *map(len, column)) for column in zip(*rows, strict=True)]
+        return [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
+
+    def _ruled(self, lines: list[str], rule: str) -> list[str]:
+        """Put a rule under the headings, and another above the footer."""
+        end = len(lines) - self.footer
+        return [lines[0], rule, *lines[1:end], *[rule] * bool(self.footer), *lines[end:]]
 
     def _cells(self) -> list[list[str]]:
         """Return the rows as text, headings first."""
@@ -87,12 +144,8 @@ class Summary:
         indent = max(map(len, self.facts), default=0) + 2
         lines += [f"{name + ':':<{indent}}{_cell(value)}" for name, value in self.facts.items()]
         if len(self.labels):
-            rows = self._cells()
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            table = [
-                "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-            ]
-            lines += ["", table[0], "-" * len(table[0]), *table[1:]]
+            table = ["  ".join(row) for row in self._aligned()]
+            lines += ["", *map(str.rstrip, self._ruled(table, "-" * len(table[0])))]
         if self.notes:
             lines += [
                 "",
