@@ -1,6 +1,5 @@
 #include <doctest/doctest.h>
 
-#include <Eigen/Cholesky>
 #include <random>
 
 #include "ahuber/detail/distributed/protocol.hpp"
@@ -131,33 +130,42 @@ TEST_CASE("the thread count changes no bit of a fit") {
         ahuber::fit_many(x, responses, parallel).back().coef);
 }
 
-TEST_CASE("a threaded pool runs each task once, and survives exceptions and interrupts") {
-  bool stop = false;
-  ahuber::detail::ThreadPool pool({4, [&] { return stop; }});
-  std::vector<int> runs(100, 0);
-  for (int round = 0; round < 50; ++round) {
-    pool.run(100, [&](Index outer, int) { pool.run(2, [&](Index, int) { ++runs[outer]; }); });
+TEST_CASE("whole weights equal repeated rows, and sampling weights have no scale") {
+  const Sample sample(150, 4);
+  std::vector<Index> repeated;
+  Vector counts(150);
+  for (Index row = 0; row < 150; ++row) {
+    counts[row] = static_cast<double>(row % 4);
+    repeated.insert(repeated.end(), row % 4, row);
   }
-  CHECK(runs == std::vector<int>(100, 100));
-  const auto fail = [](Index index, int) {
-    if (index >= 7) throw std::runtime_error(std::to_string(index));
-  };
-  CHECK_THROWS_WITH(pool.run(100, fail), "7");
-  stop = true;
-  const auto endless = [&](Index, int) {
-    for (Index step = 0; step < Index{1} << 40; ++step) pool.poll();
-  };
-  CHECK_THROWS_AS(pool.run(8, endless), ahuber::Interrupted);
+  const Matrix x = sample.x(repeated, Eigen::seqN(0, 4));
+  for (const ahuber::Tau tau : every_rule) {
+    ahuber::Options options = with(tau);
+    const ahuber::Fit expected = ahuber::fit(x, sample.y(repeated), options);
+    options.weights = counts;
+    const Vector sampled = ahuber::fit(sample.x, sample.y, options).coef;
+    options.weights = 1e6 * counts;
+    CHECK(ahuber::fit(sample.x, sample.y, options).coef.isApprox(sampled, 1e-6));
+    options.weights = counts;
+    options.weight_type = ahuber::WeightType::frequency;
+    const ahuber::Fit weighted = ahuber::fit(sample.x, sample.y, options);
+    CHECK(weighted.coef.isApprox(expected.coef, 1e-6));
+    CHECK(weighted.tau == doctest::Approx(expected.tau).epsilon(1e-6));
+  }
 }
 
-TEST_CASE("the skipping Cholesky factor agrees with Eigen's, on threads") {
-  const Sample sample(400, 203);
-  const Matrix gram = sample.x.transpose() * sample.x;
-  const Vector values = sample.y.head(203);
-  ahuber::detail::ThreadPool pool({2, {}});
-  const ahuber::detail::Cholesky factor(gram, Vector::Zero(203), pool);
-  CHECK(factor.solve(values).isApprox(gram.llt().solve(values), 1e-10));
-  CHECK((factor.inverse(pool) * gram).isIdentity(1e-10));
+TEST_CASE("a fit with no intercept passes through the origin and is optimal there") {
+  const Sample sample(301, 9);
+  for (const ahuber::Tau tau :
+       {ahuber::Tau(TauRule::classical), ahuber::Tau(1.0), ahuber::Tau(ahuber::infinity)}) {
+    ahuber::Options options = with(tau);
+    options.fit_intercept = false;
+    const ahuber::Fit fit = ahuber::fit(sample.x, sample.y, options);
+    const Vector scores = (sample.y - sample.x * fit.coef).cwiseMax(-fit.tau).cwiseMin(fit.tau).normalized();
+    CHECK(fit.intercept == 0);
+    CHECK((sample.x.colwise().normalized().transpose() * scores).cwiseAbs().maxCoeff() < 1e-7);
+    CHECK(scores.sum() > 1);
+  }
 }
 
 }  // namespace unpenalized

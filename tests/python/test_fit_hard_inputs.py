@@ -22,6 +22,8 @@ from oracles import (
 from scipy.optimize import linprog
 
 import ahuber_cpp as ah
+from ahuber_cpp._errors import substituting
+from ahuber_cpp._native import core
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ahuber_cpp.MeanShiftWarning")
 every_rule = pytest.mark.parametrize("tau", RULES)
@@ -321,3 +323,38 @@ def test_iteration_cap_warns(tau, solver):
     assert caught[0].category is ah.ConvergenceWarning
     assert caught[0].filename == __file__
     assert huber_objective(huber_residuals(fit, X, y), fit.tau) < huber_objective(y - np.median(y), fit.tau)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_data_names_the_columns_that_depend_on_earlier_ones(fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((20, 300)), rng.standard_normal(20)
+    X[:, 1], X[:, 4], X[:, 8:90] = 0, X[:, 2] - X[:, 3], X[:, [0]]
+    design = np.c_[np.ones((20, int(fit_intercept))), X]
+    ranks = [
+        np.linalg.matrix_rank(design[:, :k]) if k else 0 for k in range(fit_intercept, 301 + fit_intercept)
+    ]
+    with substituting({ah.AliasedWarning: None}):
+        fit = ah.fit(X, y, fit_intercept=fit_intercept)
+    assert fit.aliased == list(np.flatnonzero(np.diff(ranks) == 0))
+
+
+@pytest.mark.parametrize("shape", [(3000, 7), (20, 300)])
+def test_the_fingerprint_is_that_of_the_raw_values(shape):
+    rng = np.random.default_rng(0)
+    X, y, w = rng.integers(-3, 4, shape) * 1.0, rng.standard_normal(shape[0]), rng.random(shape[0])
+    with substituting({ah.AliasedWarning: None}):
+        expected = ah.fit(X, y, weights=w, truncate=2)._fingerprint
+    assert (
+        core.fingerprint(X, y, w, 1)
+        == core.fingerprint(np.asfortranarray(X, np.float32), y, w, 2)
+        == expected
+    )
+    nudged = X.copy()
+    nudged[-1, -1] = np.nextafter(nudged[-1, -1], 9)
+    changed = [(A, y, w) for A in (-X, 2 * X, X[::-1], X[:, ::-1], nudged)] + [
+        (X, -y, w),
+        (X, w, y),
+        (X, y, None),
+    ]
+    assert expected not in {core.fingerprint(*rows, 1) for rows in changed}

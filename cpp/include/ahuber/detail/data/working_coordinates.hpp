@@ -1,9 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
+#include "ahuber/detail/data/column_transform.hpp"
 #include "ahuber/detail/data/matrix_view.hpp"
 #include "ahuber/options.hpp"
 
@@ -31,24 +32,23 @@ inline Dataset dataset_of(const MatrixView& x, const double* y, Index y_rows, co
 
 /// The coordinates in which the solver works. The working design is [1, (clip(X) - centre) * scale], where
 /// each column that nearly depends on others is then replaced by its residual on them.
-struct WorkingCoordinates {
+struct WorkingCoordinates : ColumnTransform {
   bool intercept = true;
-  Bounds bounds;
-  Vector centre, scale;
   /// The replaced columns, and for each a column of `combinations` that builds it from the unreplaced design.
   std::vector<Index> derived;
   Matrix combinations;
 
+  WorkingCoordinates() = default;
+  WorkingCoordinates(bool with_intercept, Bounds limits, Vector centres, Vector scales,
+                     std::vector<Index> replaced = {}, Matrix replacements = {})
+      : ColumnTransform{std::move(limits), std::move(centres), std::move(scales)},
+        intercept(with_intercept),
+        derived(std::move(replaced)),
+        combinations(std::move(replacements)) {}
+
   /// Where X's first column sits in the working design.
   Index offset() const { return intercept ? 1 : 0; }
   Index size() const { return centre.size() + offset(); }
-
-  double clip(double value, Index col) const {
-    // value - value keeps an inf visible, as a NaN, where clipping would hide it.
-    // NOLINTNEXTLINE(misc-redundant-expression)
-    return bounds.empty() ? value : std::clamp(value, bounds.lower[col], bounds.upper[col]) + (value - value);
-  }
-  double standardize(double value, Index col) const { return (clip(value, col) - centre[col]) * scale[col]; }
 
   /// Working coefficients as coefficients of the unreplaced design.
   Vector expand(Vector working) const {

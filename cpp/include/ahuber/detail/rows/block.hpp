@@ -23,8 +23,9 @@ class Block {
   const double* y = nullptr;
   const double* weights = nullptr;
   const Dataset* data = nullptr;
+  ThreadPool& pool;
 
-  Block() = default;
+  explicit Block(ThreadPool& threads) : pool(threads) {}
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   virtual ~Block() = default;
@@ -101,7 +102,7 @@ class Block {
   Vector scratch_, response_;
 };
 
-/// X in a given coordinates: one implementation for each kind of matrix.
+/// X in given coordinates: one implementation for each kind of matrix.
 class Design {
  public:
   explicit Design(WorkingCoordinates chosen) : coordinates(std::move(chosen)) {}

@@ -55,7 +55,7 @@ class DenseDesign final : public Design {
 
   class Tile final : public Block {
    public:
-    Tile(const DenseDesign& design, ThreadPool& pool) : design_(design), pool_(pool) {}
+    Tile(const DenseDesign& design, ThreadPool& threads) : Block(threads), design_(design) {}
 
     void multiply(const Matrix& coefs, double* out) override {
       if (!streams(coefs.cols())) return multiply_panels(tile(), size, panel_of(coefs), out, stride);
@@ -99,9 +99,10 @@ class DenseDesign final : public Design {
     void leverages(const Matrix& whitener, double* out) override {
       const Panel<double> x = tile();
       std::fill_n(out, size, 0.0);
+      Poller poll(pool);
       for (Index first = 0; first < x.cols; first += wide_group) {
         add_row_norms(x, size, panel_of(whitener), first, out);
-        if (first > 1000) pool_.poll();
+        poll(first * size);
       }
     }
 
@@ -166,11 +167,10 @@ class DenseDesign final : public Design {
       const Index gap = size + 64 / static_cast<Index>(sizeof(Scalar));
       Scalar* storage = reserve(buffer, gap * x_.cols);
       const Index rows = scale_rows(row_weights, storage, gap);
-      if (rows > 0) detail::add_gram(Panel<Scalar>{storage, x_.cols, gap}, rows, gram, pool_, false);
+      if (rows > 0) detail::add_gram(Panel<Scalar>{storage, x_.cols, gap}, rows, gram, pool, false);
     }
 
     const DenseDesign& design_;
-    ThreadPool& pool_;
     Panel<double> x_{};
     Vector tile_, spare_, roots_, doubles_;
     Eigen::VectorXf singles_;

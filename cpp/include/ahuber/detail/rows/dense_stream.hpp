@@ -22,7 +22,6 @@ class Stream {
   Stream(const DenseView<Scalar>& x, const WorkingCoordinates& coordinates, Index first_row, Index count,
          Vector& spare)
       : x_{x.at(first_row, 0), count, x.cols, x.row_stride, x.col_stride},
-
         coordinates_(coordinates),
         padded_(round_up(x.cols, width)),
         spare_(spare) {
@@ -149,7 +148,6 @@ class Stream {
   template <int Columns, int Count>
   AHUBER_KERNEL void cross_columns(Index first, Panel<double> values) {
     const DenseView<Scalar> x = x_;
-
     Doubles centres[Columns], sums[Columns][Count];
     unroll<Columns>([&](int j) {
       centres[j] = Doubles::all(coordinates_.centre[first + j]);
@@ -168,7 +166,6 @@ class Stream {
   }
 
   DenseView<Scalar> x_;
-
   const WorkingCoordinates& coordinates_;
   Index padded_;
   Vector& spare_;

@@ -16,28 +16,9 @@ struct TileLoader {
   double* tile;
   Index stride;
 
-  struct Transform {
-    Doubles lower, upper, centre, scale;
-
-    EIGEN_ALWAYS_INLINE Doubles operator()(Doubles value) const {
-      if constexpr (Clipped) value = clamp(value, lower, upper) + (value - value);
-      return (value - centre) * scale;
-    }
-  };
-
-  template <class Read>
-  EIGEN_ALWAYS_INLINE Transform transform(const Read& read) const {
-    if constexpr (Clipped) {
-      return {read(coordinates.bounds.lower), read(coordinates.bounds.upper), read(coordinates.centre),
-              read(coordinates.scale)};
-    } else {
-      return {Doubles::zero(), Doubles::zero(), read(coordinates.centre), read(coordinates.scale)};
-    }
-  }
-
   void by_columns(Index rows) const {
     for (Index col = 0; col < x.cols; ++col) {
-      const Transform apply = transform([col](const Vector& values) { return Doubles::all(values[col]); });
+      const auto transform = coordinates.down_column<Clipped>(col);
       const Scalar* source = x.at(first_row, col);
       // Each column is a short run of memory, too short for the hardware to see the next one coming.
       const Index ahead =
@@ -45,7 +26,7 @@ struct TileLoader {
       double* target = tile + col * stride;
       for (Index row = 0; row < rows; row += Doubles::width) {
         prefetch(source, row + ahead);
-        apply(load_doubles(source + row)).store(target + row);
+        transform.standardize(load_doubles(source + row)).store(target + row);
       }
     }
   }
@@ -56,16 +37,14 @@ struct TileLoader {
     const bool whole_rows = step < cols + width;
     for (Index row = 0; row < rows; row += width) {
       const Scalar* source = x.at(first_row + row, 0);
-
       for (Index next = 0; next < cols; next += width) {
         const Index col = std::min(next, cols - width);
-        const Transform apply =
-            transform([col](const Vector& values) { return Doubles::load(values.data() + col); });
+        const auto transform = coordinates.along_row<Clipped>(col);
         Doubles square[width];
         unroll<width>([&](int i) {
           prefetch(source,
                    whole_rows ? (col + i) * width + prefetch_distance<Scalar> : (i + 2 * width) * step + col);
-          square[i] = apply(load_doubles(source + i * step + col));
+          square[i] = transform.standardize(load_doubles(source + i * step + col));
         });
         transpose(square);
         double* target = tile + col * stride + row;

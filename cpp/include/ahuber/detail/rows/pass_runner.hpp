@@ -9,7 +9,7 @@
 //   };
 //
 // A pass that derives from `RawPass` reads the caller's arrays instead, with `Summary over(Dataset,
-// ThreadPool&)`. To run on partitions, a pass must also be listed in fit/partitions.hpp.
+// ThreadPool&)`. To run on partitions, a pass must also be listed in distributed/protocol.hpp.
 #pragma once
 
 #include <functional>
@@ -178,14 +178,15 @@ class PassRunner {
       std::unique_ptr<Block>& block = blocks_[worker];
       if (!block) block = design_->make_block(*pool_);
       typename Pass::Summary summary = pass.start(columns());
+      Poller poll(*pool_);
       for (Index index = blocks * chunk / chunks; index < blocks * (chunk + 1) / chunks; ++index) {
-        if (index % 16 == 15 || columns() > 200) pool_->poll();
+        poll(height * coordinates().size());
         block->load(data_, scaling_.y_centre, scaling_.weight_scale, index * height, height);
         pass.add(*block, summary);
       }
       return summary;
     };
-    if (*rounds_ % 16 == 0) pool_->poll();
+    pool_->poll();
     if (chunks == 1) return sum_chunk(0, 0);
     std::vector<typename Pass::Summary> summaries(chunks);
     pool_->run(chunks, [&](Index chunk, int worker) { summaries[chunk] = sum_chunk(chunk, worker); });

@@ -4,37 +4,21 @@
 #include <cstdint>
 #include <vector>
 
+#include "ahuber/detail/data/fingerprint.hpp"
 #include "ahuber/detail/rows/pass_runner.hpp"
 #include "ahuber/detail/stats/histogram.hpp"
 
 namespace ahuber::detail {
 
-/// A hash of values and their positions that adds up over any split of the rows.
-inline std::uint64_t fingerprint_of(const double* values, Index first_position, Index count) {
-  std::uint64_t sum = 0;
-  auto salt = static_cast<std::uint64_t>(first_position) * 0x9E3779B97F4A7C15U;
-  for (Index at = 0; at < count; ++at, salt += 0x9E3779B97F4A7C15U) {
-    const std::uint64_t bits = bits_of(values[at]);
-    const std::uint64_t mixed = ((bits ^ (bits >> 32)) + salt) * 0xD6E8FEB86659FD93U;
-    sum += mixed ^ (mixed >> 29);
-  }
-  return sum;
-}
-
-/// X'WX, and a fingerprint of X from one arbitrary combination of its columns, which also shows any NaN.
+/// X'WX and, when `hashes` is set, the fingerprint of X.
 struct GramPass {
   Precision precision = Precision::full;
-  Matrix combination;
-
-  GramPass() = default;
-  GramPass(Precision chosen, Index columns) : precision(chosen), combination(columns, 1) {
-    for (Index col = 0; col < columns; ++col)
-      combination(col) = 1 + 1 / (1.6180339887 + static_cast<double>(col));
-  }
+  bool hashes = false;
 
   struct Summary {
     Matrix gram;
     std::uint64_t fingerprint = 0;
+    /// False if a row, which may be one that the Gram matrix leaves out, holds a NaN or overflows.
     bool finite = true;
 
     void merge(const Summary& other) {
@@ -52,16 +36,18 @@ struct GramPass {
   static PassCost cost(Index columns) { return {columns / 2 + 2, columns * columns}; }
 
   void add(Block& block, Summary& summary) const {
-    double* combined = block.scratch(1);
-    block.multiply(combination, combined);
-    summary.finite = summary.finite && (Eigen::Map<Eigen::ArrayXd>(combined, block.size) * 0).sum() == 0;
-    summary.fingerprint += fingerprint_of(combined, block.first_row, block.count);
-    if (summary.finite) block.add_gram(block.weights, precision, summary.gram);
+    block.add_gram(block.weights, precision, summary.gram);
+    if (hashes)
+      summary.fingerprint += fingerprint_rows(block.data->x, block.first_row, block.count, block.pool);
+    if (block.data->weights == nullptr) return;
+    double* sums = block.scratch(1);
+    block.multiply(Matrix::Ones(summary.gram.rows(), 1), sums);
+    summary.finite = summary.finite && (Eigen::Map<Eigen::ArrayXd>(sums, block.size) * 0).sum() == 0;
   }
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(precision, combination);
+    archive(precision, hashes);
   }
 };
 
@@ -86,16 +72,16 @@ struct ColumnReach : RawPass {
     Summary summary{Vector::Zero(cols_of(data.x))};
     const auto add = [&](Index row, Index col, double value) {
       if (data.weight(row) == 0) return;
-      summary.reach[col] =
-          std::max(summary.reach[col], std::abs(coordinates.clip(value, col) - coordinates.centre[col]));
+      summary.reach[col] = std::max(summary.reach[col], std::abs(coordinates.centred(value, col)));
     };
     const auto scan = [&](const auto& x) {
       if constexpr (std::is_same_v<decltype(x), const SparseView&>) {
-        x.for_each_entry(add);
+        for_each_entry(x, pool, add);
       } else {
+        Poller poll(pool);
         for (Index row = 0; row < x.rows; ++row) {
           for (const Index col : columns) add(row, col, x(row, col));
-          if (row % 4096 == 4095) pool.poll();
+          poll(static_cast<Index>(columns.size()));
         }
       }
     };
@@ -146,10 +132,7 @@ struct ResponsePass {
     }
     summary.tied_weights += Eigen::Vector2d(on_first.sum(), on_second.sum());
     summary.magnitudes.add(magnitudes, block.weights, block.size);
-    summary.fingerprint += fingerprint_of(block.data->y + block.first_row, block.first_row, block.count);
-    if (block.data->weights == nullptr) return;
-    summary.fingerprint +=
-        3 * fingerprint_of(block.data->weights + block.first_row, block.first_row, block.count);
+    summary.fingerprint += fingerprint_response(*block.data, block.first_row, block.count);
   }
 
   template <class Archive>

@@ -49,6 +49,7 @@ class SparseDesign final : public Design {
     const Entry *first, *last;
     const Entry* begin() const { return first; }
     const Entry* end() const { return last; }
+    Index size() const { return last - first; }
 
     double dot(const double* values) const {
       double sum = 0;
@@ -95,9 +96,10 @@ class SparseDesign final : public Design {
     for (const Index col : coordinates.derived) replaced[col] = true;
     std::vector<Entry> entries;
     std::vector<Index> starts{0};
+    Poller poll(pool);
     for (Index index = 0; index + 1 < static_cast<Index>(starts_.size()); ++index) {
-      if (index % 1024 == 0) pool.poll();
       const Row row = row_at(index);
+      poll(row.size() * coordinates.combinations.cols());
       double magnitude = 0;
       for (const Entry& entry : row) {
         magnitude += std::abs(entry.value);
@@ -117,7 +119,8 @@ class SparseDesign final : public Design {
 
   class Slice final : public Block {
    public:
-    Slice(const SparseDesign& design, ThreadPool& pool) : design_(design), pool_(pool) {}
+    Slice(const SparseDesign& design, ThreadPool& threads)
+        : Block(threads), design_(design), poll_(threads) {}
 
     void multiply(const Matrix& coefs, double* out) override {
       for (Index k = 0; k < coefs.cols(); ++k, out += stride) {
@@ -153,7 +156,7 @@ class SparseDesign final : public Design {
           double* target = gram.col(right.col).data();
           for (const Entry& left : Row{entries.first, &right + 1}) target[left.col] += factor * left.value;
         }
-        if (entries.last - entries.first > 200) pool_.poll();
+        poll_(entries.size() * entries.size());
       }
     }
 
@@ -166,7 +169,7 @@ class SparseDesign final : public Design {
           out[index] +=
               right.value * (2 * Row{entries.first, &right}.dot(column) + right.value * column[right.col]);
         }
-        if (entries.last - entries.first > 200) pool_.poll();
+        poll_(entries.size() * entries.size());
       }
     }
 
@@ -175,7 +178,7 @@ class SparseDesign final : public Design {
     Row row(Index index) const { return design_.row_at(first_row + index); }
 
     const SparseDesign& design_;
-    ThreadPool& pool_;
+    Poller poll_;
   };
 
   std::vector<Entry> entries_;

@@ -1,26 +1,17 @@
+// The medians and scales behind truncation, found by passes over the rows.
 #pragma once
 
 #include <array>
 #include <cmath>
 #include <vector>
 
+#include "ahuber/detail/data/truncation.hpp"
 #include "ahuber/detail/rows/pass_runner.hpp"
 #include "ahuber/detail/stats/histogram.hpp"
 
 namespace ahuber::detail {
 
-/// Each column's weighted median and robust scale, MAD / 0.6745.
-struct RobustScales {
-  Vector median, scale;
-
-  /// Columns of zero scale, such as dummies and most counts, are left whole.
-  Bounds bounds(double scales) const {
-    const Vector reach = (scale.array() > 0).select(scales * scale, infinity);
-    return {median - reach, median + reach};
-  }
-};
-
-/// Tallies a range of columns of a dense X, or their distances from `centres`.
+/// Histograms of a range of columns of a dense X, or of their distances from `centres`.
 struct ColumnHistograms : RawPass {
   Index first_column = 0;
   /// Every row, or only each `step`-th, for a guess.
@@ -70,7 +61,7 @@ struct ColumnHistograms : RawPass {
     const Index columns = end - first;
     const DenseView<Scalar> rows{x.at(0, first_column + first), divide_up(x.rows, step), columns,
                                  step * x.row_stride, x.col_stride};
-    const WorkingCoordinates unchanged{false, {}, Vector::Zero(columns), Vector::Ones(columns), {}, {}};
+    const WorkingCoordinates unchanged(false, {}, Vector::Zero(columns), Vector::Ones(columns));
     Matrix tile(Block::stride_for(height), columns);
     std::array<double, height> weights{};
     for (Index top = 0; top < rows.rows; top += height) {
@@ -91,12 +82,15 @@ struct ColumnHistograms : RawPass {
 
 /// Exact medians from passes whose summaries do not grow with n. A thin sample places the first windows.
 inline Vector search_medians(PassRunner& rows, ColumnHistograms pass, Index row_count, double weight) {
-  pass.step = divide_up(row_count, 240) | 1;
+  constexpr Index sampled_rows = 240;
+  // A sample of that size has the median between these quantiles, but for a chance of 2e-4.
+  constexpr double low_share = 0.38, high_share = 0.62;
+  pass.step = divide_up(row_count, sampled_rows) | 1;
   std::vector<MedianSearch> searches;
   for (const Histogram& histogram : rows.run(pass).histograms) {
     const std::vector<WeightedValue> points = histogram.points();
-    const std::optional<double> low = sorted_value_at(points, 0.38 * total_weight(points));
-    const std::optional<double> high = sorted_value_at(points, 0.62 * total_weight(points));
+    const std::optional<double> low = sorted_value_at(points, low_share * total_weight(points));
+    const std::optional<double> high = sorted_value_at(points, high_share * total_weight(points));
     searches.emplace_back(
         weight,
         low && high ? Window{histogram.range_of(*low).lower, histogram.range_of(*high).upper} : Window{});
@@ -130,52 +124,12 @@ inline RobustScales search_scales(PassRunner& rows, Index row_count, double weig
   return found;
 }
 
-inline void set_scale(std::vector<WeightedValue>& points, Index col, RobustScales& found) {
-  const double median = found.median[col] = weighted_median(points);
-  for (WeightedValue& point : points) point.value = std::abs(point.value - median);
-  found.scale[col] = weighted_median(points) / normal_mad;
-}
-
-template <class Scalar>
-void select_scales(const DenseView<Scalar>& x, const Dataset& data, double /*weight*/, RobustScales& found,
-                   ThreadPool& pool) {
-  constexpr Index group = 16;
-  const auto task = [&](Index index, int) {
-    std::vector<WeightedValue> points;
-    for (Index col = index * group; col < std::min((index + 1) * group, x.cols); ++col) {
-      points.clear();
-      for (Index row = 0; row < x.rows; ++row) {
-        if (!std::isfinite(x(row, col))) require_finite(data.x);
-        if (data.weight(row) > 0) points.push_back({x(row, col), data.weight(row)});
-      }
-      set_scale(points, col, found);
-    }
-  };
-  pool.run(divide_up(x.cols, group), task, x.rows * x.cols > 10000);
-}
-
-/// A column that is mostly zeros has no scale, so only the others are gathered.
-inline void select_scales(const SparseView& x, const Dataset& data, double weight, RobustScales& found,
-                          ThreadPool& pool) {
-  require_finite(data.x);
-  Vector stored = Vector::Zero(x.cols);
-  for_each_entry(x, pool, [&](Index row, Index col, double) { stored[col] += data.weight(row); });
-  std::vector<std::vector<WeightedValue>> columns(x.cols);
-  for_each_entry(x, pool, [&](Index row, Index col, double value) {
-    if (stored[col] > 0.49 * weight && data.weight(row) > 0)
-      columns[col].push_back({value, data.weight(row)});
-  });
-  pool.run(x.cols, [&](Index col, int) {
-    if (columns[col].empty()) return;
-    if (weight - stored[col] > rank_slack * weight) columns[col].push_back({0.0, weight - stored[col]});
-    set_scale(columns[col], col, found);
-  });
-}
-
 /// `weight` is the total of the raw weights, which must be valid and not all zero.
 inline RobustScales robust_scales(PassRunner& rows, Index row_count, double weight) {
+  // Past this, histograms of tiles are faster than gathering each column.
+  constexpr Index most_selected_rows = 1000;
   const Dataset& data = rows.data();
-  if (rows.partitioned() || (row_count > 1000 && !std::holds_alternative<SparseView>(data.x))) {
+  if (rows.partitioned() || (row_count > most_selected_rows && !std::holds_alternative<SparseView>(data.x))) {
     return search_scales(rows, row_count, weight);
   }
   RobustScales found{Vector::Zero(cols_of(data.x)), Vector::Zero(cols_of(data.x))};

@@ -13,7 +13,7 @@ namespace ahuber::detail {
 inline constexpr double least_own_share = 1e-6;
 
 /// Admits columns from the most independent to the least. Taken in their own order, the near copies in a
-/// smooth coordinates would depend on one another with enormous coefficients.
+/// smooth basis would depend on one another with enormous coefficients.
 class ColumnOrder {
  public:
   /// `squares` are the columns' squared norms before any was replaced by its residual.
@@ -77,13 +77,14 @@ class ColumnOrder {
     const Index size = gram.cols();
     Matrix ordered = Matrix::Zero(size, size);
     Vector least_pivots = Vector::Zero(size);
+    Poller poll(pool_);
     for (Index place = 0; place < size; ++place) {
       const Index col = order_[place];
       for (Index row = 0; row <= place; ++row) ordered(row, place) = entry(gram, order_[row], col);
       if (place >= admitted_)
         least_pivots[place] =
             squares_[col] > 0 ? std::max(level * squares_[col], square(noise[col])) : infinity;
-      if (place % 64 == 63) pool_.poll();
+      poll(place);
     }
     factor_ = Cholesky(std::move(ordered), least_pivots, pool_);
     std::vector<bool> kept(size);

@@ -24,6 +24,13 @@ struct GramFactor {
   Vector variances;
   std::uint64_t fingerprint = 0;
 
+  /// The count of independent parameters.
+  Index rank() const { return factor.rank(); }
+  /// The least-squares coefficients of a vector v, from X'Wv.
+  Vector solve(Vector cross) const { return factor.solve(std::move(cross)); }
+  /// The weighted squared norm of v's projection on the design, from X'Wv.
+  double explained_squares(const Vector& cross) const { return factor.whiten(cross).squaredNorm(); }
+
   /// Among coefficients of the unreplaced design with the same fitted values, those of least standardised
   /// norm, which do not depend on the order or units of the columns.
   Vector least_norm(Vector coefs, ThreadPool& pool) const {
@@ -58,10 +65,7 @@ class GramFactorBuilder {
 
   /// May change the coordinates of the rows.
   GramFactor build() && {
-    gram_.fingerprint =
-        sums_.fingerprint +
-        fingerprint_of(rows_.coordinates().centre.data(), 0, rows_.coordinates().centre.size()) +
-        3 * fingerprint_of(rows_.coordinates().scale.data(), 0, rows_.coordinates().scale.size());
+    gram_.fingerprint = sums_.fingerprint;
     mend_scales();
     if (precision_ == Precision::single && !single_precision_serves()) recompute();
     if (precision_ == Precision::full) separate_columns();
@@ -75,7 +79,7 @@ class GramFactorBuilder {
 
   void recompute() {
     precision_ = Precision::full;
-    sums_ = rows_.run(GramPass(precision_, rows_.columns()));
+    sums_ = rows_.run(GramPass{precision_});
   }
 
   /// The first scales come from a few rows, so the others may overflow or vanish.
@@ -88,8 +92,9 @@ class GramFactorBuilder {
       if (!sums_.finite || !(mean_square > 1 / limit && mean_square < limit)) doubtful.push_back(col);
     }
     if (doubtful.empty()) return;
-    const Vector reach = rows_.run(ColumnReach{{}, coordinates, doubtful, !sums_.finite}).reach;
-    if (sums_.finite && (reach(doubtful).array() == 0).all()) return;
+    const bool finite = sums_.finite && sums_.gram.diagonal().allFinite();
+    const Vector reach = rows_.run(ColumnReach{{}, coordinates, doubtful, !finite}).reach;
+    if (finite && (reach(doubtful).array() == 0).all()) return;
     WorkingCoordinates mended = coordinates;
     for (const Index col : doubtful) mended.scale[col] = scale_for(reach[col]);
     rows_.set_coordinates(std::move(mended));

@@ -17,7 +17,9 @@ class Curvature {
 
   /// Returns false, and changes nothing, if the Hessian is singular where X is not.
   bool replace(Matrix hessian, double inside_weight, Precision precision, ThreadPool& pool) {
-    Vector least_pivots = (precision == Precision::single ? 1e-4 : 1e-12) * hessian.diagonal();
+    // The share of its squared norm under which a pivot is rounding.
+    const double least_share = precision == Precision::single ? 1e-4 : 1e-12;
+    Vector least_pivots = least_share * hessian.diagonal();
     for (Index col = 0; col < least_pivots.size(); ++col) {
       if (gram_->factor.skipped(col)) least_pivots[col] = infinity;
     }
@@ -29,7 +31,7 @@ class Curvature {
     return true;
   }
 
-  /// Records that `step` lowered the gradient X'psi by `change`.
+  /// Records that `step` lowered X'W psi by `change`.
   void learn(Vector step, Vector change) {
     const double overlap = step.dot(change);
     if (!(overlap > 0)) return;

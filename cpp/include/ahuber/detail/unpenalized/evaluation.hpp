@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ahuber/detail/rows/pass_runner.hpp"
-#include "ahuber/model/huber_loss.hpp"
+#include "ahuber/detail/unpenalized/irls.hpp"
 
 namespace ahuber::detail {
 
@@ -14,7 +14,7 @@ struct Probe {
   double unit = 1;
   bool with_hessian = false;
   Precision precision = Precision::full;
-  /// Rows outside tau enter the Hessian with this share of their IRLS weight: 0 for Newton, 1 for IRLS.
+  /// See `IrlsDamping`.
   double damping = 0;
 
   template <class Archive>
@@ -43,6 +43,31 @@ struct Totals {
     archive(loss, squares, inside_squares, inside_weight, hessian);
   }
 };
+
+/// Overwrites the fitted values with w u, and writes the same to `outside` for the rows outside tau.
+inline void score_rows(const Block& block, const Probe& probe, double* fitted, double* outside,
+                       Totals& totals) {
+  const HuberLoss huber{probe.tau};
+  const Doubles per_unit = Doubles::all(1 / probe.unit);
+  const double *y = block.y, *weights = block.weights;
+  Doubles loss = Doubles::zero(), squares = loss, inside_squares = loss, inside_weight = loss;
+  for (Index row = 0, size = block.size; row < size; row += Doubles::width) {
+    const Doubles residual = Doubles::load(y + row) - Doubles::load(fitted + row);
+    const Doubles scaled = huber.score(residual) * per_unit;
+    const Doubles weight = Doubles::load(weights + row), inside = huber.curvature(residual, weight);
+    const Doubles weighted = weight * scaled, weighted_inside = inside * scaled;
+    loss = multiply_add(weighted, huber.value_per_score(residual), loss);
+    squares = multiply_add(weighted, scaled, squares);
+    inside_squares = multiply_add(weighted_inside, scaled, inside_squares);
+    inside_weight += inside;
+    weighted.store(fitted + row);
+    ((weight - inside) * scaled).store(outside + row);
+  }
+  totals.loss += loss.sum();
+  totals.squares += squares.sum();
+  totals.inside_squares += inside_squares.sum();
+  totals.inside_weight += inside_weight.sum();
+}
 
 /// One fused pass: residuals, loss, gradient and, on request, the Hessian, at several probes at once.
 struct Evaluation {
@@ -90,7 +115,7 @@ struct Evaluation {
     for (Index k = 0; k < count; ++k) {
       double* fitted = values + k * block.stride;
       if (probes[k].with_hessian) {
-        weigh_rows(block, probes[k], fitted, curvatures);
+        weigh_rows(block, {probes[k].tau}, probes[k].damping, fitted, curvatures);
         block.add_gram(curvatures, probes[k].precision, summary.totals[k].hessian);
       }
       score_rows(block, probes[k], fitted, fitted + count * block.stride, summary.totals[k]);
@@ -101,42 +126,6 @@ struct Evaluation {
   template <class Archive>
   void fields(Archive& archive) {
     archive(coefs, probes, with_signs);
-  }
-
- private:
-  static void weigh_rows(const Block& block, const Probe& probe, const double* fitted, double* out) {
-    const Doubles tau = Doubles::all(probe.tau), damped_tau = Doubles::all(probe.damping * probe.tau);
-    const bool damped = probe.damping > 0 && probe.tau < infinity;
-    for (Index row = 0; row < block.size; row += Doubles::width) {
-      const Doubles size = abs(Doubles::load(block.y + row) - Doubles::load(fitted + row));
-      const Doubles weight = Doubles::load(block.weights + row), inside = where_at_most(size, tau, weight);
-      (damped ? multiply_add(weight - inside, damped_tau / max(size, tau), inside) : inside).store(out + row);
-    }
-  }
-
-  /// Overwrites the fitted values with w u.
-  static void score_rows(const Block& block, const Probe& probe, double* fitted, double* outside,
-                         Totals& totals) {
-    const Doubles tau = Doubles::all(probe.tau), per_unit = Doubles::all(1 / probe.unit),
-                  half = Doubles::all(-0.5);
-    const double *y = block.y, *weights = block.weights;
-    Doubles loss = Doubles::zero(), squares = loss, inside_squares = loss, inside_weight = loss;
-    for (Index row = 0, size = block.size; row < size; row += Doubles::width) {
-      const Doubles residual = Doubles::load(y + row) - Doubles::load(fitted + row);
-      const Doubles score = huber_score(residual, tau), scaled = score * per_unit;
-      const Doubles weight = Doubles::load(weights + row), inside = where_at_most(abs(residual), tau, weight);
-      const Doubles weighted = weight * scaled, weighted_inside = inside * scaled;
-      loss = multiply_add(weighted, multiply_add(score, half, residual), loss);
-      squares = multiply_add(weighted, scaled, squares);
-      inside_squares = multiply_add(weighted_inside, scaled, inside_squares);
-      inside_weight += inside;
-      weighted.store(fitted + row);
-      ((weight - inside) * scaled).store(outside + row);
-    }
-    totals.loss += loss.sum();
-    totals.squares += squares.sum();
-    totals.inside_squares += inside_squares.sum();
-    totals.inside_weight += inside_weight.sum();
   }
 };
 

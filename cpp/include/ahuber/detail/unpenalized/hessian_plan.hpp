@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ahuber/detail/unpenalized/irls.hpp"
 #include "ahuber/detail/unpenalized/problem.hpp"
 
 namespace ahuber::detail {
@@ -12,15 +13,14 @@ namespace ahuber::detail {
 class HessianPlan {
  public:
   HessianPlan(const UnpenalizedProblem& problem, bool irls)
-      : irls_(irls),
-        cost_(irls ? 0 : cost_in_passes(problem)),
-        damping_(irls ? 1 : 0),
+      : cost_(irls ? 0 : cost_in_passes(problem)),
+        damping_(irls),
         precision_(irls ? Precision::full : problem.gram->precision),
         wanted_(cheap()) {}
 
   /// Whether the next pass computes one.
   bool wanted() const { return wanted_; }
-  double damping() const { return damping_; }
+  double damping() const { return damping_.share(); }
   Precision precision() const { return precision_; }
 
   void demand() { wanted_ = true; }
@@ -28,7 +28,7 @@ class HessianPlan {
     wanted_ = true;
     // The weight of a far row underflows in single precision.
     precision_ = Precision::full;
-    if (!irls_) damping_ = damping;
+    damping_.set(damping);
   }
   /// A point inside a line search may not be kept.
   void defer() { wanted_ = cheap(); }
@@ -36,10 +36,10 @@ class HessianPlan {
   /// Trusts the Hessian less after a step that had to be shortened, and more after one that did not.
   void note_step(double length) {
     if (length == 1) {
-      if (!irls_ && damping_ > 0) damping_ = std::max(0.1 * damping_, 1e-9);
+      damping_.relax();
     } else {
       ++shortened_steps_;
-      if (steps_since_exact_ == 0 && length < 0.2) raise_damping(0.5 / length);
+      if (steps_since_exact_ == 0 && length < 0.2) damping_.raise(0.5 / length);
     }
   }
 
@@ -49,7 +49,7 @@ class HessianPlan {
     steps_since_exact_ = adopted ? 0 : steps_since_exact_ + 1;
     steps_since_bought_ = wanted_ ? 0 : steps_since_bought_ + 1;
     if (!wanted_ || adopted) return;
-    if (precision_ == Precision::full) raise_damping(100);
+    if (precision_ == Precision::full) damping_.raise(100);
     precision_ = Precision::full;
   }
 
@@ -78,10 +78,9 @@ class HessianPlan {
   }
 
   bool cheap() const { return cost_ < 0.5; }
-  void raise_damping(double factor) { damping_ = std::clamp(factor * damping_, 1e-2, 1.0); }
 
-  bool irls_;
-  double cost_, damping_;
+  double cost_;
+  IrlsDamping damping_;
   Precision precision_;
   bool wanted_;
   Index steps_since_exact_ = 1, steps_since_bought_ = 0, shortened_steps_ = 0;

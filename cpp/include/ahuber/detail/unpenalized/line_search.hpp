@@ -27,11 +27,13 @@ class LineSearch {
     last_slope_ = slope;
     const double steepness = -first_slope_, rounding = 1e-12 * std::abs(first_value_);
     if (slope <= 0) {
-      if (trials_ == 0 || trials_ >= most_trials || -slope <= 0.3 * steepness) return true;
+      if (trials_ == 0 || trials_ >= most_trials || -slope <= flat_enough * steepness) return true;
       low_ = {length_, value, slope};
     } else {
-      const double wanted = first_value_ - 0.1 * length_ * steepness;
-      if (!(value > wanted + rounding) && slope <= (trials_ == 0 ? 0.7 : 0.3) * steepness) return true;
+      const double wanted = first_value_ - least_decrease * length_ * steepness;
+      if (!(value > wanted + rounding) &&
+          slope <= (trials_ == 0 ? whole_step_slope : flat_enough) * steepness)
+        return true;
       high_ = {length_, value, slope};
     }
     length_ = ++trials_ >= most_trials ? low_.length : next_length();
@@ -40,6 +42,9 @@ class LineSearch {
 
  private:
   static constexpr int most_trials = 24;
+  /// Wolfe's conditions, as shares of the first slope: the fall in value, and the slope that may be left by a
+  /// shortened step and by a whole one.
+  static constexpr double least_decrease = 0.1, flat_enough = 0.3, whole_step_slope = 0.7;
 
   struct End {
     double length, value, slope;

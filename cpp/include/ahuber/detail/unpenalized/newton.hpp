@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "ahuber/detail/unpenalized/curvature.hpp"
 #include "ahuber/detail/unpenalized/hessian_plan.hpp"
 #include "ahuber/detail/unpenalized/line_search.hpp"
-#include "ahuber/detail/unpenalized/objective.hpp"
+#include "ahuber/detail/unpenalized/rounding_guard.hpp"
 
 namespace ahuber::detail {
 
@@ -45,7 +46,8 @@ class HuberSolver {
         limits_(limits),
         objective_(problem, threshold),
         curvature_(*problem.gram, problem.response.n),
-        plan_(problem, limits.irls) {
+        plan_(problem, limits.irls),
+        rounding_guard_(problem, limits.tolerance) {
     const double least = objective_.least_tau();
     const bool staged = !limits.irls && limits.max_iterations > 1 && start_tau > 2 * least;
     trial_.coefs = std::move(start);
@@ -58,8 +60,10 @@ class HuberSolver {
   /// Goes on from a finished solve to a smaller tolerance.
   void tighten(double tolerance) {
     limits_.tolerance = tolerance;
-    solution_.optimality = optimality(current_, objective_.terms(current_));
-    if (!finish()) propose_step();
+    rounding_guard_.set_tolerance(tolerance);
+    measure_optimality();
+    if (const std::optional<Termination> reason = termination()) return stop(*reason);
+    propose_step();
   }
 
   const Vector& coefs() const { return trial_.coefs; }
@@ -69,9 +73,10 @@ class HuberSolver {
   }
 
   /// Takes the sums at `probe()`. `signs` is read only if it was wanted.
-  void tell(Totals totals, const Eigen::Ref<const Vector>& gradient, const Eigen::Ref<const Vector>& signs) {
+  void tell(Totals totals, const Eigen::Ref<const Vector>& negative_gradient,
+            const Eigen::Ref<const Vector>& signs) {
     trial_.totals = std::move(totals);
-    trial_.gradient = gradient;
+    trial_.negative_gradient = negative_gradient;
     if (wants_signs()) trial_.signs = signs;
     if (move_ == Move::search && !search_accepts()) return shorten_step();
     if (move_ == Move::stage && stage_overshot()) return jump_to(current_.coefs, trial_.tau);
@@ -79,8 +84,8 @@ class HuberSolver {
     const double previous = solution_.optimality;
     const bool shortened = move_ == Move::search && search_.length() < 1;
     keep_trial();
-    if (finish()) return;
-    if (stranded_steps_ > 8 && !restarted_) return restart_from_least_squares();
+    if (const std::optional<Termination> reason = termination()) return stop(*reason);
+    if (rounding_guard_.wants_restart()) return restart_from_least_squares();
     if (shortened && plan_.outdated()) {
       plan_.demand();
       return jump_to(current_.coefs, current_.tau);
@@ -101,16 +106,23 @@ class HuberSolver {
 
   /// The most that one step may multiply or divide a censored tau by grows from the first to the second.
   static constexpr double least_stretch = 4, most_stretch = 1e6;
+  /// A step that moves tau by more than this share says little of the curvature at either end.
+  static constexpr double most_learnt_change = 0.2;
+  static constexpr Index most_failed_searches = 2;
 
   double optimality(const Iterate& point, double terms) const {
-    return objective_.optimality(point, terms, limits_.tolerance, solution_.iterations >= 100);
+    const Rounding rounding =
+        rounding_guard_.excused(point, terms, objective_.unit(point.tau), solution_.iterations);
+    return objective_.optimality(point, rounding, limits_.tolerance);
   }
+
+  void measure_optimality() { solution_.optimality = optimality(current_, rounding_guard_.terms(current_)); }
 
   bool search_accepts() {
     if (search_.accepts(objective_.value(trial_), objective_.slope(trial_, step_, tau_step_))) return true;
     // Near the optimum, slopes are rounding. A wild step must not pass on the rounding of its own
     // coefficients.
-    return optimality(trial_, std::min(objective_.terms(trial_), objective_.terms(current_))) <=
+    return optimality(trial_, std::min(rounding_guard_.terms(trial_), rounding_guard_.terms(current_))) <=
            limits_.tolerance;
   }
 
@@ -130,7 +142,7 @@ class HuberSolver {
       trial_.coefs = current_.coefs + search_.length() * step_;
       trial_.tau = current_.tau + search_.length() * tau_step_;
       plan_.defer();
-    } else if (++failed_searches_ > 2) {
+    } else if (++failed_searches_ > most_failed_searches) {
       stop(Termination::stalled);
     } else {
       fall_back_to_irls();
@@ -143,12 +155,9 @@ class HuberSolver {
     jump_to(current_.coefs, current_.tau);
   }
 
-  /// A row that must be fitted exactly can lie so far out that even its IRLS weight vanishes. Coming down
-  /// from a threshold that holds every row keeps it inside.
   void restart_from_least_squares() {
-    restarted_ = true;
     plan_.demand(0);
-    jump_to(Vector::Zero(current_.coefs.size()), std::max(2 * objective_.reach(), current_.tau));
+    jump_to(Vector::Zero(current_.coefs.size()), rounding_guard_.restart(current_.tau));
   }
 
   void keep_trial() {
@@ -159,7 +168,7 @@ class HuberSolver {
     plan_.note_point(adopted);
     if (!adopted) learn_from_step();
     std::swap(current_, trial_);
-    solution_.optimality = optimality(current_, objective_.terms(current_));
+    measure_optimality();
     solution_.inside_weight = current_.totals.inside_weight;
   }
 
@@ -170,62 +179,59 @@ class HuberSolver {
     } else if (stretched_) {
       stretch_ = std::min(square(stretch_), most_stretch);
     }
-    const bool far_out =
-        objective_.reach() > 1e9 * current_.tau && solution_.optimality > 1e-3 && plan_.damping() > 0;
-    stranded_steps_ += far_out && search_.reached_no_kink() ? 1 : 0;
+    if (plan_.damping() > 0 && search_.reached_no_kink())
+      rounding_guard_.note_creeping_step(current_.tau, solution_.optimality);
   }
 
   void learn_from_step() {
     const double ratio = trial_.tau == current_.tau ? 1 : current_.tau / trial_.tau;
-    if (move_ != Move::search || std::abs(ratio - 1) > 0.2) return curvature_.forget();
-    Vector change = ratio * current_.gradient - trial_.gradient;
+    if (move_ != Move::search || std::abs(ratio - 1) > most_learnt_change) return curvature_.forget();
+    Vector change = ratio * current_.negative_gradient - trial_.negative_gradient;
     if (ratio != 1) change += 0.5 * (1 - ratio) * (current_.signs + trial_.signs);
     curvature_.learn((trial_.coefs - current_.coefs) / objective_.unit(trial_.tau), std::move(change));
   }
 
-  /// A dummy that absorbs a huge y brings rounding that hides the other coefficients' errors from the
-  /// optimality measure and the line search. Whole IRLS steps still remove them.
-  bool needs_blind_step() const {
-    const double terms = objective_.terms(current_);
-    return solution_.optimality <= limits_.tolerance && objective_.outsized(terms) && blind_steps_ < 30 &&
-           epsilon * terms > limits_.tolerance * current_.tau &&
-           solution_.iterations < limits_.max_iterations;
+  bool optimal() const { return solution_.optimality <= limits_.tolerance; }
+  bool out_of_steps() const { return solution_.iterations >= limits_.max_iterations; }
+  bool wants_irls_step() const {
+    return optimal() && !out_of_steps() && rounding_guard_.wants_irls_step(current_);
   }
 
-  bool finish() {
-    const bool last_stage = objective_.censored() || current_.tau == objective_.least_tau() ||
-                            objective_.unresolvable(current_, restarted_);
-    if (last_stage && solution_.optimality <= limits_.tolerance)
-      return !needs_blind_step() && stop(Termination::converged);
-    if (std::isnan(solution_.optimality)) return stop(Termination::stalled);
-    return solution_.iterations >= limits_.max_iterations && stop(Termination::iteration_limit);
+  bool at_final_threshold() const {
+    return objective_.censored() || current_.tau == objective_.least_tau() ||
+           rounding_guard_.unresolvable(current_);
   }
 
-  bool stop(Termination termination) {
+  std::optional<Termination> termination() const {
+    if (at_final_threshold() && optimal()) {
+      if (wants_irls_step()) return std::nullopt;
+      return Termination::converged;
+    }
+    if (std::isnan(solution_.optimality)) return Termination::stalled;
+    if (out_of_steps()) return Termination::iteration_limit;
+    return std::nullopt;
+  }
+
+  void stop(Termination reason) {
     solution_.coefs = current_.coefs;
     solution_.tau = current_.tau;
-    solution_.termination = termination;
+    solution_.termination = reason;
     move_ = Move::none;
-    return true;
   }
 
   void propose_step() {
-    step_ = curvature_.solve(current_.gradient, current_.totals.inside_weight);
+    step_ = curvature_.solve(current_.negative_gradient, current_.totals.inside_weight);
     const double next_tau = objective_.tau_moves(current_.tau) ? move_tau() : current_.tau;
     step_ *= objective_.unit(current_.tau);
     tau_step_ = objective_.censored() ? next_tau - current_.tau : 0;
     move_ = objective_.censored() || next_tau == current_.tau ? Move::search : Move::stage;
-    if (needs_blind_step()) {
-      ++blind_steps_;
+    if (wants_irls_step()) {
+      rounding_guard_.note_irls_step();
       plan_.demand(1);
       move_ = Move::jump;
     }
     ++solution_.iterations;
-    const bool overflowed = std::exchange(overflowed_, false);
-    if (!(step_.cwiseAbs().maxCoeff() < 1e303) && !overflowed) {
-      overflowed_ = true;
-      return fall_back_to_irls();
-    }
+    if (rounding_guard_.refuses(step_)) return fall_back_to_irls();
     search_ = LineSearch(objective_.value(current_), objective_.slope(current_, step_, tau_step_));
     trial_.coefs = current_.coefs + step_;
     trial_.tau = next_tau;
@@ -235,10 +241,12 @@ class HuberSolver {
   double move_tau() {
     // With the rows outside held, the coefficients are linear in tau, with this slope.
     const Vector drift = curvature_.solve(current_.signs, current_.totals.inside_weight);
-    const double decrement = current_.gradient.dot(step_), pull = current_.signs.dot(drift);
-    const double fitted_squares =
-        current_.totals.inside_squares - decrement + 2 * current_.gradient.dot(drift) - pull;
-    const double ratio = objective_.censored() ? censored_ratio(fitted_squares, pull)
+    const double decrement = current_.negative_gradient.dot(step_);
+    // The sum of squares, over the rows inside, of the fitted values' drift.
+    const double drift_squares = current_.signs.dot(drift);
+    const double fitted_squares = current_.totals.inside_squares - decrement +
+                                  2 * current_.negative_gradient.dot(drift) - drift_squares;
+    const double ratio = objective_.censored() ? censored_ratio(fitted_squares, drift_squares)
                                                : staged_ratio(fitted_squares, decrement);
     const double next_tau = std::max(ratio * current_.tau, objective_.least_tau());
     step_ += (next_tau / current_.tau - 1) * drift;
@@ -246,8 +254,9 @@ class HuberSolver {
   }
 
   /// The root of the censored equation after the step, relative to the present tau.
-  double censored_ratio(double fitted_squares, double pull) {
-    const double room = objective_.z() - (current_.totals.squares - current_.totals.inside_squares) - pull;
+  double censored_ratio(double fitted_squares, double drift_squares) {
+    const double room =
+        objective_.z() - (current_.totals.squares - current_.totals.inside_squares) - drift_squares;
     const double unbounded = fitted_squares > room ? infinity : 0;
     const double wanted = fitted_squares > 0 && room > 0 ? std::sqrt(fitted_squares / room) : unbounded;
     const double ratio = std::clamp(wanted, 1 / stretch_, stretch_);
@@ -257,12 +266,14 @@ class HuberSolver {
 
   /// The next stage: as low as still covers the step and a good share of the residuals inside.
   double staged_ratio(double fitted_squares, double decrement) const {
+    constexpr double of_residuals = 0.35, of_step = 0.7;  // of their root mean squares inside tau
+    constexpr double least_ratio = 0.02, damped_ratio = 0.4, most_ratio = 0.5;
     if (solution_.iterations + 1 >= limits_.max_iterations) return 0;
     const double inside = current_.totals.inside_weight + 1e-300;
-    const double ratio =
-        std::max({0.35 * std::sqrt(std::max(fitted_squares, 0.0) / inside),
-                  0.7 * std::sqrt(decrement / inside), std::clamp(3 * plan_.damping(), 0.02, 0.4)});
-    if (!(ratio <= 0.5) || objective_.unresolvable(current_, restarted_)) return 1;
+    const double ratio = std::max({of_residuals * std::sqrt(std::max(fitted_squares, 0.0) / inside),
+                                   of_step * std::sqrt(decrement / inside),
+                                   std::clamp(3 * plan_.damping(), least_ratio, damped_ratio)});
+    if (!(ratio <= most_ratio) || rounding_guard_.unresolvable(current_)) return 1;
     return ratio * current_.tau < 1.5 * objective_.least_tau() ? 0 : ratio;
   }
 
@@ -271,21 +282,23 @@ class HuberSolver {
   Objective objective_;
   Curvature curvature_;
   HessianPlan plan_;
+  RoundingGuard rounding_guard_;
 
   Iterate current_, trial_;
   Move move_ = Move::jump;
   Vector step_;
   double tau_step_ = 0, stretch_ = least_stretch;
   LineSearch search_;
-  Index failed_searches_ = 0, stranded_steps_ = 0, blind_steps_ = 0;
-  bool stretched_ = false, restarted_ = false, overflowed_ = false;
+  Index failed_searches_ = 0;
+  bool stretched_ = false;
   Solution solution_;
 };
 
 /// Runs solvers to their ends on shared passes.
 inline void solve_together(PassRunner& rows, HuberSolver* solvers, std::size_t count) {
   // Large Hessians take turns, which bounds the memory of a pass.
-  const Index most_hessians = std::max<Index>((Index{1} << 22) / (rows.columns() * rows.columns()), 1);
+  constexpr Index hessian_budget = Index{1} << 22;
+  const Index most_hessians = std::max<Index>(hessian_budget / (rows.columns() * rows.columns()), 1);
   Evaluation pass;
   std::vector<HuberSolver*> waiting;
   do {

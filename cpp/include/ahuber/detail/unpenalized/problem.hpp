@@ -47,7 +47,7 @@ struct UnpenalizedProblem {
   Response response;
 
   /// Changes when X, y or the weights do.
-  std::uint64_t fingerprint() const { return gram->fingerprint + 5 * response.fingerprint; }
+  std::uint64_t fingerprint() const { return gram->fingerprint + response.fingerprint; }
 
   /// The residuals of `coefs` as the response of an intercept-only problem.
   UnpenalizedProblem residuals(const Vector& coefs) {
@@ -88,7 +88,7 @@ inline Bounds choose_bounds(PassRunner& rows, const InitialScan::Summary& scan, 
 
 inline WorkingCoordinates choose_coordinates(const InitialScan::Summary& scan, Bounds bounds,
                                              bool intercept) {
-  WorkingCoordinates coordinates{intercept, std::move(bounds), scan.centre, scan.spread, {}, {}};
+  WorkingCoordinates coordinates(intercept, std::move(bounds), scan.centre, scan.spread);
   for (Index col = 0; col < coordinates.centre.size(); ++col) {
     const double centre = coordinates.clip(scan.centre[col], col);
     double spread = scan.spread[col];
@@ -137,8 +137,7 @@ inline UnpenalizedProblem prepare_problem(PassRunner rows, const CommonOptions& 
   const ResponsePass response_pass = scale_response(rows, scan, options.weight_type, response);
   const bool sparse = std::holds_alternative<SparseView>(rows.data().x);
   const Precision precision = sparse ? Precision::full : first_precision(scan.weighted_rows, rows.columns());
-  auto [products, summary] =
-      rows.run(Both<GramPass, ResponsePass>{{precision, rows.columns()}, response_pass});
+  auto [products, summary] = rows.run(Both<GramPass, ResponsePass>{{precision, true}, response_pass});
   complete_response(summary, response);
   auto gram = std::make_shared<GramFactor>(
       GramFactorBuilder(rows, response.n, precision, std::move(products)).build());

@@ -19,6 +19,7 @@ inline std::vector<Fit> fit_responses(const Dataset& data, Index count, const Op
   }
   UnpenalizedProblem first =
       prepare_problem(PassRunner({wide ? wide->products() : data.x, data.y, data.weights}, pool), direct);
+  if (wide) wide->describe(first, data.x);
   std::vector<Fit> fits(count);
   const auto task = [&](Index k, int) {
     if (count == 1) {

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <numeric>
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "ahuber/detail/unpenalized/fit_problem.hpp"
 
@@ -32,6 +33,16 @@ class WideDesign {
     return DenseView<double>{products_.data(), products_.rows(), products_.cols(), 1, products_.rows()};
   }
 
+  /// Notes what every fit on `problem`, which was prepared from `products`, must report of X.
+  void describe(const UnpenalizedProblem& problem, const MatrixView& x) {
+    ThreadPool& pool = problem.rows.pool();
+    fingerprint_change_ = fingerprint(x, pool) - problem.gram->fingerprint;
+    const std::vector<Index> kept = independent_columns(problem.gram->rank() - coordinates_.offset(), pool);
+    for (Index col = 0; col < columns_; ++col) {
+      if (!std::binary_search(kept.begin(), kept.end(), col)) aliased_.push_back(col);
+    }
+  }
+
   /// Rewrites a fit on ZZ' as one on X.
   void restore(Fit& fit) const {
     Matrix ladder_coefs(columns_, fit.ladder.coefs.cols());
@@ -44,15 +55,36 @@ class WideDesign {
     fit.intercept -= fit.coef.dot(coordinates_.centre);
     fit.huber_intercept -= fit.coef.dot(coordinates_.centre);
     fit.bounds = coordinates_.bounds;
-    // Generic columns past the rank are the ones that depend on the others.
-    fit.aliased.resize(columns_ - (fit.rank - coordinates_.offset()));
-    std::iota(fit.aliased.begin(), fit.aliased.end(), fit.rank - coordinates_.offset());
+    fit.aliased = aliased_;
+    fit.fingerprint += fingerprint_change_;
     fit.working_coefs = {};
   }
 
  private:
   Vector slopes(const Vector& amounts) const {
     return transposed_.topRows(columns_).lazyProduct(amounts).cwiseProduct(coordinates_.scale);
+  }
+
+  /// The first `rank` columns that do not depend on those before them, sought a batch at a time.
+  std::vector<Index> independent_columns(Index rank, ThreadPool& pool) const {
+    constexpr double least_share = 1e-10;
+    const Index rows = transposed_.cols(), batch = rank + 16;
+    std::vector<Index> kept;
+    for (Index first = 0; first < columns_ && static_cast<Index>(kept.size()) < rank; first += batch) {
+      std::vector<Index> tried = std::exchange(kept, {});
+      for (Index col = first; col < std::min(first + batch, columns_); ++col) tried.push_back(col);
+      const auto count = static_cast<Index>(tried.size());
+      Matrix values = Matrix::Zero(round_up(rows, row_multiple<double>), count),
+             gram = Matrix::Zero(count, count);
+      for (Index k = 0; k < count; ++k) values.col(k).head(rows) = transposed_.row(tried[k]).transpose();
+      add_gram(panel_of(values), values.rows(), gram, pool, true);
+      const Vector least_pivots = least_share * gram.diagonal();
+      const Cholesky factor(std::move(gram), least_pivots, pool);
+      for (Index k = 0; k < count && static_cast<Index>(kept.size()) < rank; ++k) {
+        if (!factor.skipped(k)) kept.push_back(tried[k]);
+      }
+    }
+    return kept;
   }
 
   void read_rows(const Dataset& data, double total_weight, ThreadPool& pool) {
@@ -63,7 +95,7 @@ class WideDesign {
     const auto store = [&](Index row, Index col, double value) {
       rows(col, row) = coordinates_.standardize(value, col);
     };
-    std::visit([&](const auto& x) { x.for_each_entry(store); }, data.x);
+    for_each_entry(data.x, pool, store);
 
     Vector means = Vector::Zero(columns_), variances = Vector::Zero(columns_);
     for (Index row = 0; row < data.rows() && coordinates_.intercept; ++row)
@@ -83,6 +115,8 @@ class WideDesign {
   Index columns_;
   WorkingCoordinates coordinates_;
   Matrix transposed_, products_;
+  std::vector<Index> aliased_;
+  std::uint64_t fingerprint_change_ = 0;
 };
 
 }  // namespace ahuber::detail
