@@ -77,7 +77,7 @@ class _HuberEstimator(RegressorMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An older pickle lacks the parameters that were added since.
-        vars(self).update(type(self)().get_params())
+        _store_parameters(self, type(self)().get_params())
         super().__setstate__(state)
 
     def _check_conventions(self, X: Any, **options: Any) -> None:
@@ -382,6 +382,8 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
         if len(ratios) == 1:
             return first
         # Losses compare only at one threshold.
-        trials = (fit_penalized(X, y, **options | {"l1_ratio": one, "tau": first.tau}) for one in ratios)
-        best = int(np.argmin([trial.cv.scores.min() for trial in trials]))
+        curves: Any = (
+            fit_penalized(X, y, **options | {"l1_ratio": one, "tau": first.tau}).cv for one in ratios
+        )
+        best = int(np.argmin([curve.scores.min() for curve in curves]))
         return first if best == 0 else fit_penalized(X, y, **options | {"l1_ratio": ratios[best]})

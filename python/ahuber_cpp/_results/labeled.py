@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,8 @@ class LabeledArray(np.ndarray):
         return array if array is self else np.asarray(array)[()]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild, arguments, state = super().__reduce__()
-        return rebuild, arguments, (state, self.labels)
+        reduced = super().__reduce__()
+        return reduced[0], reduced[1], (reduced[2], self.labels)
 
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state[0])
@@ -112,3 +113,31 @@ class Coefficients:
 
     def __set__(self, model: Any, values: np.ndarray) -> None:
         vars(model)["coef"] = np.asarray(values)
+
+
+def positions(
+    wanted: Any, argument: str, names: Sequence[str], terms: Mapping[str, Sequence[int]] | None = None
+) -> list[int]:
+    """Return the positions that integers, a mask, names or terms stand for. A name wins over a term."""
+    given = np.atleast_1d(np.asarray(wanted, dtype=object)).tolist()
+    if len(given) == len(names) and all(isinstance(one, (bool, np.bool_)) for one in given):
+        return [position for position, one in enumerate(given) if one]
+    places: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        places.setdefault(name, []).append(position)
+    # Formulas respell their terms' spaces.
+    by_term = {term.replace(" ", ""): members for term, members in (terms or {}).items()}
+    found: list[int] = []
+    for one in given:
+        if isinstance(one, Integral) and not isinstance(one, bool) and -len(names) <= int(one) < len(names):
+            found.append(int(one) % len(names))
+        elif not isinstance(one, str):
+            raise ValueError(f"{argument} must hold names, or positions under {len(names)}; got {one!r}")
+        elif len(places.get(one, ())) > 1:
+            raise ValueError(f"{argument} names {one!r}, which is not the name of one parameter: it repeats")
+        elif members := places.get(one) or by_term.get(one.replace(" ", "")):
+            found.extend(members)
+        else:
+            choices = f"or of a term ({listed(list(terms))})" if terms else f"({listed(names)})"
+            raise ValueError(f"{argument} names {one!r}, which is not the name of one parameter {choices}")
+    return found
