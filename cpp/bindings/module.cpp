@@ -27,6 +27,7 @@ PYBIND11_MODULE(AHUBER_MODULE_NAME, module) {
   module.def("available_threads", ahuber::available_threads);
   bind_enums(module);
   bind_moments(module);
+  bind_fingerprint(module);
   bind_fit(module);
   bind_inference(module);
   bind_penalized(module);

@@ -5,6 +5,7 @@
 namespace ahuber::bindings {
 
 void bind_enums(pybind11::module_& module);
+void bind_fingerprint(pybind11::module_& module);
 void bind_fit(pybind11::module_& module);
 void bind_inference(pybind11::module_& module);
 void bind_moments(pybind11::module_& module);

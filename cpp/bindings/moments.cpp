@@ -11,13 +11,14 @@ void bind_moments(py::module_& module) {
     return to_array(
         without_gil([&] { return detail::huber_means(view, transposed, interruptible(threads)); }));
   });
-  module.def("huber_covariance", [](py::handle x, int threads) {
+  module.def("huber_covariance", [](py::handle x, bool shrink, int threads) {
     const MatrixView view = matrix_view(x);
-    detail::check_covariance_size(view);
-    py::array_t<double> out({cols_of(view), cols_of(view)});
-    double* target = out.mutable_data();
-    without_gil([&] { detail::covariance_into(view, interruptible(threads), target); });
-    return out;
+    auto held = std::make_unique<Matrix>(
+        without_gil([&] { return detail::covariance_of(view, shrink, interruptible(threads)); }));
+    // It may take gigabytes, so the array adopts it.
+    const py::capsule owner(held.get(), [](void* matrix) { delete static_cast<Matrix*>(matrix); });
+    const Matrix* covariance = held.release();
+    return py::array_t<double>({covariance->rows(), covariance->cols()}, covariance->data(), owner);
   });
 }
 

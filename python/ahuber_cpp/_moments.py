@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import sys
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -66,20 +66,23 @@ def _checked_axis(axis: Any, dimensions: int) -> int:
     raise ValueError(f"axis must be None or an integer from {-dimensions} to {dimensions - 1}; got {axis!r}")
 
 
-def huber_covariance(X: Any, *, psd: bool = False, n_jobs: int | None = None) -> Any:
+def huber_covariance(
+    X: Any, *, shrink: Literal["auto"] | None = None, psd: bool = True, n_jobs: int | None = None
+) -> Any:
     """Estimate the covariance matrix of heavy-tailed columns.
 
-    Entry (j, k) is the Huber mean of ``(X[i, j] - X[l, j]) * (X[i, k] - X[l, k]) / 2`` over pairs of rows
-    (Ke, Minsker, Ren, Sun and Zhou 2019). Up to 256 rows it uses every pair, and past that at least 16
-    pairs per row, so time and memory are linear in n. The order of the rows changes nothing.
+    Each column is clipped about its Huber mean: lightly for its variance, and further for its correlations.
+    An entry depends on its two columns alone, and the matrix is positive semi-definite.
 
     Parameters
     ----------
     X : array_like, sparse matrix or data frame of shape (n, d)
         At least 2 rows and at most 20,000 columns.
-    psd : bool, default False
-        Return the nearest positive semi-definite matrix. Distance is the Frobenius norm with each column
-        scaled to unit variance, so that units do not matter.
+    shrink : None or "auto", default None
+        "auto" shrinks the correlations towards zero and the variances towards each other, by as much as
+        their noise warrants. The result can be inverted even if d > n, unless a column is constant.
+    psd : bool, default True
+        Has no effect, since the result is always positive semi-definite.
     n_jobs : int, optional
         Threads; by default the CPUs available.
 
@@ -88,19 +91,9 @@ def huber_covariance(X: Any, *, psd: bool = False, n_jobs: int | None = None) ->
     ndarray of shape (d, d)
         A pandas DataFrame gives a labelled DataFrame.
     """
-    psd = flag("psd", psd)
-    covariance = core.huber_covariance(as_matrix(X), thread_count(n_jobs))
-    if psd:
-        covariance = _nearest_psd(covariance)
+    flag("psd", psd)
+    if shrink is not None and not (isinstance(shrink, str) and shrink == "auto"):
+        raise ValueError(f"shrink must be None or 'auto'; got {shrink!r}")
+    covariance = core.huber_covariance(as_matrix(X), shrink is not None, thread_count(n_jobs))
     pandas = _pandas_if_frame(X)
     return pandas.DataFrame(covariance, index=X.columns, columns=X.columns) if pandas else covariance
-
-
-def _nearest_psd(covariance: np.ndarray) -> np.ndarray:
-    scales = np.sqrt(np.diag(covariance))
-    divisors = np.where(scales > 0, scales, 1.0)
-    values, vectors = np.linalg.eigh(covariance / divisors / divisors[:, np.newaxis])
-    if values[0] >= 0:
-        return covariance
-    factor = scales[:, np.newaxis] * vectors[:, values > 0] * np.sqrt(values[values > 0])
-    return np.asarray(factor @ factor.T)

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,7 +17,10 @@ _DELAY = 2.0
 
 
 def _someone_is_watching() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    # Loggers and embedding programs replace stderr with objects that only write, or close it.
+    with suppress(AttributeError, ValueError, OSError):
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    return False
 
 
 class ProgressBar:

@@ -22,16 +22,20 @@ double huber_mean(const Eigen::EigenBase<Derived>& x, const Execution& execution
   });
 }
 
-/// Entry (j, k) is the Huber mean of (x_ij - x_lj)(x_ik - x_lk) / 2 over N pairs of rows, at the censoring
-/// level z = N (2 log d + log n) / n. The result is symmetric but need not be positive semi-definite.
+/// The covariance of the columns, each clipped by thresholds of its own, so that an entry depends on its two
+/// columns alone. It is positive semi-definite.
 template <class Derived>
 Matrix huber_covariance(const Eigen::EigenBase<Derived>& x, const Execution& execution = {}) {
-  return detail::with_view(x.derived(), [&](const MatrixView& view) {
-    detail::check_covariance_size(view);
-    Matrix covariance(x.cols(), x.cols());
-    detail::covariance_into(view, execution, covariance.data());
-    return covariance;
-  });
+  return detail::with_view(
+      x.derived(), [&](const MatrixView& view) { return detail::covariance_of(view, false, execution); });
+}
+
+/// `huber_covariance` with the correlations shrunk towards zero and the variances towards each other, by as
+/// much as their noise warrants. It is positive definite for any number of rows, unless a column is constant.
+template <class Derived>
+Matrix huber_shrunk_covariance(const Eigen::EigenBase<Derived>& x, const Execution& execution = {}) {
+  return detail::with_view(
+      x.derived(), [&](const MatrixView& view) { return detail::covariance_of(view, true, execution); });
 }
 
 }  // namespace ahuber

@@ -1,5 +1,6 @@
 # The compiled module, at any SIMD level. Each file here describes the binding of the same name.
 from .enums import *
+from .fingerprint import *
 from .fit import *
 from .inference import *
 from .moments import *

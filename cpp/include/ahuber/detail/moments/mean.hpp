@@ -26,9 +26,14 @@ inline double central_value(const double* values, Index count, double z) {
   return lower_half_tied ? sample[0] : *middle;
 }
 
+struct Location : CensoredMean {
+  /// How many values equal the central one.
+  double tied = 0;
+};
+
 /// The censored mean, at z = log n, of `stored` values and `count - stored` zeros, which must be a majority
 /// if there are any. NaN if a value is not finite.
-inline double mean_of_values(const double* values, Index stored, Index count, ThreadPool& pool) {
+inline Location locate(const double* values, Index stored, Index count, ThreadPool& pool) {
   const auto n = static_cast<double>(count);
   const double z = std::log(n), centre = stored == count ? central_value(values, count, z) : 0;
 
@@ -50,10 +55,12 @@ inline double mean_of_values(const double* values, Index stored, Index count, Th
   };
   double unit = 1;
   const WindowSums all = sums_in_safe_unit(finite_window, unit, add_all);
-  if (all.total(n).weight < n) return std::nan("");
-  if (all.nonzero() == 0) return centre;
+  if (all.total(n).weight < n) return {};
+  const double tied = n - all.nonzero();
+  if (tied == n) return {{centre, 0}, tied};
   const auto scan = [&](Window window) { return sums_in_safe_unit(window, unit, add_all).total(n); };
-  return centre + censored_mean(all.total(n), feasible_z(z, n, n - all.nonzero(), n - 1), scan).mean;
+  const CensoredMean offset = censored_mean(all.total(n), feasible_z(z, n, tied, n - 1), scan);
+  return {{centre + offset.mean, offset.tau}, tied};
 }
 
 template <class Scalar>
@@ -68,7 +75,7 @@ Vector means_of_columns(DenseView<Scalar> x, bool transposed, ThreadPool& pool) 
     const Index first = task * group, width = std::min(group, x.cols - first);
     if constexpr (std::is_same_v<Scalar, double>) {
       if (x.row_stride == 1 && width == 1) {
-        means[first] = mean_of_values(x.at(0, first), x.rows, x.rows, pool);
+        means[first] = locate(x.at(0, first), x.rows, x.rows, pool).mean;
         return;
       }
     }
@@ -80,7 +87,7 @@ Vector means_of_columns(DenseView<Scalar> x, bool transposed, ThreadPool& pool) 
       for (Index col = 0; col < width; ++col) buffer(row, col) = x(row, first + col);
     }
     for (Index col = 0; col < width; ++col)
-      means[first + col] = mean_of_values(&buffer(0, col), x.rows, x.rows, pool);
+      means[first + col] = locate(&buffer(0, col), x.rows, x.rows, pool).mean;
   };
   pool.run(divide_up(x.cols, group), estimate_group, parallel);
   return means;
@@ -96,7 +103,7 @@ inline Vector means_of_columns(const SparseView& x, bool transposed, ThreadPool&
   const auto estimate = [&](Index col, int /*worker*/) {
     std::vector<double>& values = columns[static_cast<std::size_t>(col)];
     if (2 * static_cast<Index>(values.size()) >= rows) values.resize(static_cast<std::size_t>(rows));
-    means[col] = mean_of_values(values.data(), static_cast<Index>(values.size()), rows, pool);
+    means[col] = locate(values.data(), static_cast<Index>(values.size()), rows, pool).mean;
   };
   pool.run(cols, estimate, x.capacity > 100'000);
   return means;
