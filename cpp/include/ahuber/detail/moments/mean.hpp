@@ -11,19 +11,28 @@
 
 namespace ahuber::detail {
 
-/// A central value, which is the tied one whenever ties lower `feasible_z`. Fewer than z / 0.1 values are
-/// then untied, so the median of twice as many will do. NaN if one of those is not finite.
+/// Whether a value recurs within three places, as one does if it makes up half of them.
+inline bool has_close_repeat(const double* values, Index count) {
+  bool found = false;
+  for (Index step = 1; step <= 3; ++step) {
+    for (Index row = step; row < count; ++row) found |= values[row] == values[row - step];
+  }
+  return found;
+}
+
+/// A value that is not clipped, and is the tied one whenever ties lower `feasible_z`; or NaN if some value is
+/// not finite. Fewer than z values are clipped, so the median of any 4 z is not. Ties that matter leave
+/// fewer than z / 0.1 other values, so they hold the median of twice as many.
 inline double central_value(const double* values, Index count, double z) {
-  const Index sampled = std::min(count, static_cast<Index>(2 * z / clipped_share_of_untied) + 3);
-  std::vector<double> sample(values, values + sampled);
-  if (!std::all_of(sample.begin(), sample.end(), [](double value) { return std::isfinite(value); }))
-    return std::nan("");
-  const auto middle = sample.begin() + sampled / 2;
-  std::nth_element(sample.begin(), middle, sample.end());
+  Index sampled = std::min(count, static_cast<Index>(2 * z / clipped_share_of_untied) + 3);
+  if (!has_close_repeat(values, sampled)) sampled = std::min(count, static_cast<Index>(4 * z) + 3);
+  std::array<double, 900> sample;  // log n < 44
+  double *const first = sample.data(), *const middle = first + sampled / 2,
+                *const last = std::copy_n(values, sampled, first);
+  if (!std::all_of(first, last, [](double value) { return std::isfinite(value); })) return std::nan("");
+  std::nth_element(first, middle, last);
   // A value that is exactly half of the sample may fill its lower half.
-  const bool lower_half_tied =
-      sampled % 2 == 0 && std::count(sample.begin(), middle, sample[0]) == sampled / 2;
-  return lower_half_tied ? sample[0] : *middle;
+  return sampled % 2 == 0 && std::count(first, middle, *first) == sampled / 2 ? *first : *middle;
 }
 
 struct Location : CensoredMean {

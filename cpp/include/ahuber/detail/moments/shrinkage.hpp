@@ -22,8 +22,9 @@ inline Vector pooled_deviations(const ClippedColumns& columns) {
   const double centre = logs.sum() / d;
   const double spread = (own > 0).select(logs - centre, 0).square().sum() / (d - 1);
   if (!(spread > 0 && noise > 0)) return own;
-  // A spread within one of its own standard errors of the noise shows no difference.
-  const double share = std::min(noise * (1 + std::sqrt(2 / (d - 1))) / spread, 1.0);
+  // A spread within one of its own standard errors of the noise shows no difference. The square spares
+  // variances that do differ: real ones have a long tail, and the largest matter most.
+  const double share = square(std::min(noise * (1 + std::sqrt(2 / (d - 1))) / spread, 1.0));
   // Noise puts the mean of the logs under the log of the mean, by half its variance.
   const double target = centre + std::min(noise, spread) / 2;
   return own * (share * (target - logs) / 2).exp();
@@ -51,12 +52,15 @@ inline double correlation_shrinkage(const ClippedColumns& columns, const Matrix&
     poll(col);
     total += 2 * correlations.col(col).head(col).squaredNorm();
   }
-  // var(r_jk) is about sum_i (u_ij u_ik - r_jk / n)^2, and the products' squares add up row by row.
-  const double n = columns.n();
+  // The variance of a sum of products is about sum_i (u_ij u_ik - r_jk / n)^2, which adds up row by row.
+  if (total == 0) return 1;
+  const double n = columns.n(), d = columns.varying();
   const ClippedColumns::RowSums sums = columns.row_sums();
   const double noise =
       (sums.squares.squaredNorm() - sums.fourth_powers.sum() - total / n) * square(n / (n - 1));
-  return total > 0 ? std::clamp(noise / total, 1 / n, 1.0) : 1;
+  // Under normal data that is (1 + rho^2) / n, but scaling to unit length leaves only (1 - rho^2)^2 / n.
+  const double rho_squared = std::max(total - noise, 0.0) / (d * (d - 1));
+  return std::clamp(noise / total * square(1 - rho_squared) / (1 + rho_squared), 1 / n, 1.0);
 }
 
 }  // namespace ahuber::detail
