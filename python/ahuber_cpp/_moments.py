@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._data.frames import library_of
+from ._data.frames import is_pandas
 from ._data.inputs import as_matrix
 from ._native import core
 from ._options import flag, thread_count
 
 
 def _pandas_if_frame(values: Any) -> Any:
-    return sys.modules["pandas"] if library_of(values) == "pandas" and values.ndim == 2 else None
+    return sys.modules["pandas"] if is_pandas(values) and values.ndim == 2 else None
 
 
 def huber_mean(x: Any, axis: int | None = 0, *, n_jobs: int | None = None) -> Any:

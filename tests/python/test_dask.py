@@ -165,3 +165,48 @@ def test_a_cluster_fit_on_parquet_survives_losing_a_worker(data, tmp_path, monke
     assert len(rounds) > 4
     assert not marker.exists()
     assert_same_fit(fit, ah.fit(*data))
+
+
+def test_columns_are_matched_by_name_in_each_partition(data, tmp_path):
+    frame = as_frame(data[0][:, :2], data[1])
+    frame[:1500].to_csv(tmp_path / "0.csv", index=False)
+    frame[1500:][["x1", "x0", "y"]].to_csv(tmp_path / "1.csv", index=False)
+    lazy = dd.read_csv(tmp_path / "*.csv").map_partitions(lambda part: part, enforce_metadata=False)
+    assert_same_fit(ah.fit(lazy.drop(columns="y"), lazy.y), ah.fit(frame.drop(columns="y"), frame.y))
+
+
+def test_groups_are_checked_in_each_partition(data):
+    frame = as_frame(*data, site=[f"site {row % 30}" for row in range(3000)])
+    lazy = dd.from_pandas(frame, npartitions=3)
+    fit, expected = ah.fit(lazy[["x0", "x1"]], lazy.y), ah.fit(frame[["x0", "x1"]], frame.y)
+    assert_allclose(fit.inference(groups=lazy.site).bse, expected.inference(groups=frame.site).bse, rtol=1e-6)
+    with pytest.raises(ValueError, match="In partition .: X and groups have different indexes"):
+        fit.inference(groups=lazy.site.map_partitions(lambda part: part[::-1]))
+    with pytest.raises(ValueError, match="In partition 1: groups has a missing label at row 5"):
+        fit.inference(groups=lazy.site.mask(lazy.y == frame.y[1005]))
+
+
+def test_only_the_columns_used_are_read_from_parquet(data, tmp_path, monkeypatch):
+    from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
+
+    frame = as_frame(*data, site=np.arange(3000) % 30)
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path)
+    read, seen = ArrowDatasetEngine.read_partition.__func__, set()
+
+    def watched(engine, *arguments, **options):
+        part = read(engine, *arguments, **options)
+        seen.update(part.columns)
+        return part
+
+    monkeypatch.setattr(ArrowDatasetEngine, "read_partition", classmethod(watched))
+    lazy = dd.read_parquet(tmp_path)
+    fit, expected = ah.fit(lazy[["x3", "x1"]], lazy.y), ah.fit(frame[["x3", "x1"]], frame.y)
+    assert_allclose(fit.conf_int(groups=lazy.site), expected.conf_int(groups=frame.site), atol=1e-6)
+    assert_allclose(fit.predict(lazy).compute(), expected.predict(frame), atol=1e-6)
+    assert seen == {"x3", "x1", "y", "site"}
+
+
+def test_x_and_y_share_a_shuffle(data):
+    frame = as_frame(*data, key=np.arange(3000) % 97)
+    lazy = dd.from_pandas(frame, npartitions=4).shuffle("key", ignore_index=True)
+    assert_same_fit(ah.fit(lazy[["x0", "x1"]], lazy.y), ah.fit(frame[["x0", "x1"]], frame.y))

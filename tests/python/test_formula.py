@@ -153,7 +153,6 @@ def test_penalties_and_several_responses(data):
     [
         (lambda frame: frame.assign(plan="silver"), "unseen.*silver"),
         (lambda frame: frame.assign(site=9), "unseen.*9"),
-        (lambda frame: frame.assign(age=[1, np.nan, 3]), "missing value at row 1"),
         (lambda frame: frame.assign(age="old"), "age"),
         (lambda frame: frame.assign(plan=1.5), "plan"),
         (lambda frame: frame.drop(columns="age"), "age"),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .convert import as_floats, position_text
-from .frames import column_names, frame_values, library_of, row_index
+from .frames import NamedMatrix, column_names, is_table, row_index, table_values
 from .sparse import canonical_sparse, is_sparse
 
 _FLOAT64 = np.dtype(np.float64)
@@ -30,6 +30,8 @@ class Data(NamedTuple):
     response_names: list[str] | None
     index: Any
     """The pandas index of the rows, if any input had one."""
+    terms: dict[str, list[int]] | None = None
+    """The columns of each term, after a formula."""
 
 
 def is_dask(value: object) -> bool:
@@ -42,20 +44,23 @@ def _as_numbers(value: Any, name: str, *, masked_as_nan: bool = False) -> Any:
     if type(value) is not np.ndarray:
         if value is None:
             raise ValueError(f"{name} must be an array, not None")
-        if library_of(value) is not None:
-            value = frame_values(value, name)
-        elif is_dask(value):
+        if is_dask(value):
             raise ValueError(
                 f"{name} is a Dask collection, which only `fit` and `predict` accept, with X and y both "
                 f"in Dask. If it fits in memory, pass {name}.compute()."
             )
+        if is_table(value):
+            value = table_values(value, name)
+        elif type(value).__module__.startswith("pandas.") and getattr(value, "ndim", 0) == 1:
+            # One of pandas' own arrays, such as the values of a nullable series.
+            value = table_values(sys.modules["pandas"].Series(value, copy=False), name)
         if is_sparse(value):
             return canonical_sparse(value, name)
     array = _as_array(value, name)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must have 1 or 2 dimensions, but its shape is {array.shape}")
     masked = sys.modules.get("numpy.ma")
-    if masked is not None and masked.is_masked(value):
+    if masked is not None and isinstance(value, masked.MaskedArray) and masked.is_masked(value):
         if not masked_as_nan:
             raise ValueError(
                 f"{name} has a masked entry at {position_text(tuple(np.argwhere(value.mask)[0]))}"
@@ -133,4 +138,5 @@ def prepare(X: Any, y: Any, weights: Any = None, *, allow_2d_y: bool = False) ->
     if matrix is X and response is y and row_weights is weights:
         return Data(X, y, weights, None, None, None)
     index = shared_index(X=X, y=y, weights=weights)
-    return Data(matrix, response, row_weights, column_names(X), column_names(y), index)
+    terms = X.terms if isinstance(X, NamedMatrix) else None
+    return Data(matrix, response, row_weights, column_names(X), column_names(y), index, terms)

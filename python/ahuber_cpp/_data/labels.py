@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .frames import column_names, column_values, frame_columns, row_index
+from .frames import column_names, column_values, frame_columns, is_frame, is_pandas, row_index, take_columns
 from .inputs import as_matrix, is_dask, shared_index
 
 # Python objects that one call of compiled code may hash or sort, since Ctrl-C waits for that call.
@@ -69,7 +69,9 @@ def label_columns(labels: Any, name: str, rows: int | None = None) -> list[tuple
         raise ValueError(f"{name} can be a column's name only after fit_formula; pass one label for each row")
     if is_dask(labels):
         raise ValueError(f"{name} is a Dask collection but X is not: pass {name}.compute()")
-    if (named := frame_columns(labels)) is not None:
+    named = None
+    if is_frame(labels):
+        named = frame_columns(labels)
         columns = [column for _, column in named]
     elif isinstance(labels, Mapping):
         named, columns = list(labels.items()), list(labels.values())
@@ -150,26 +152,49 @@ def _sorted(distinct: list[Any]) -> list[Any]:
     )
 
 
-def known_codes(column: Any, levels: np.ndarray, name: str) -> np.ndarray:
+def as_list(levels: Any) -> list[Any]:
+    """Return labels as Python's own objects, which are equal across dtypes and units of time."""
+    if not isinstance(levels, np.ndarray):
+        return list(levels)
+    return list(
+        (levels.astype(f"{levels.dtype.kind}8[us]") if levels.dtype.kind in "mM" else levels).tolist()
+    )
+
+
+def known_codes(column: Any, levels: Any, name: str) -> np.ndarray:
     """Return each new label's position in `levels`, or -1 where it is missing. An unseen one is an error."""
     codes, found = factorize(column)
-    if found.dtype.kind == levels.dtype.kind != "O":
-        # Dates compare across units only as arrays.
-        positions = np.searchsorted(levels, found).clip(max=len(levels) - 1)
-        positions[levels[positions] != found] = -1
-    else:
-        position_of = {label: position for position, label in enumerate(levels.tolist())}
-        positions = np.array([position_of.get(label, -1) for label in found.tolist()], dtype=np.int64)
-    if (positions < 0).any():
-        unseen = found[positions < 0]
-        shown = unseen.astype(str) if unseen.dtype.kind in "mM" else unseen
-        raise ValueError(f"{name} has a level that is unseen by the fit: {listed(shown.tolist())}")
-    return np.append(positions, -1)[codes]
+    position_of = {label: position for position, label in enumerate(as_list(levels))}
+    labels = as_list(found)
+    if unseen := [label for label in labels if label not in position_of]:
+        raise ValueError(f"{name} has a level that is unseen by the fit: {listed(unseen)}")
+    return np.array([*map(position_of.__getitem__, labels), -1], dtype=np.int64)[codes]
 
 
 def listed(names: Sequence[Any]) -> str:
     """Return the first few names, for a message."""
     return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def match_columns(X: Any, feature_names: list[str] | None) -> Any:
+    """Return the columns of a frame that the fit used, in its order. Other inputs go by position."""
+    if feature_names is None:
+        return X
+    if is_pandas(X) and X.ndim == 1 and X.index.dtype.kind == "O" and set(feature_names) <= set(X.index):
+        # One row of a frame.
+        X = X.to_frame().T
+    names = column_names(X) if is_frame(X) else None
+    if names is None or names == list(feature_names):
+        return X
+    counts = Counter(names)
+    if missing := [name for name in feature_names if name not in counts]:
+        raise ValueError(f"X lacks columns that the fit used: {listed(missing)}")
+    if repeated := [name for name, uses in Counter(feature_names).items() if uses > 1 or counts[name] > 1]:
+        raise ValueError(
+            f"The columns of X cannot be matched by name, since these repeat: {listed(repeated)}"
+        )
+    positions = {name: position for position, name in enumerate(names)}
+    return take_columns(X, [positions[name] for name in feature_names])
 
 
 def by_label(
@@ -185,8 +210,7 @@ def by_label(
     of that term's columns; a column's own label wins. Unnamed columns, given as a count, answer to 0 and
     "x0", and so on. Anything without labels comes back as it is.
     """
-    is_frame = frame_columns(given) is not None
-    if is_frame:
+    if is_frame(given):
         labels, values = column_names(given) or [], given
     elif isinstance(given, Mapping) or row_index(given) is not None:
         pairs = list(given.items())
@@ -214,4 +238,4 @@ def by_label(
     matched = np.full((numbers.shape[0], count), default, dtype=np.float64)
     for position in sorted(range(len(labels)), key=lambda j: -len(places[labels[j]])):
         matched[:, places[labels[position]]] = numbers[:, [position]]
-    return matched if is_frame else matched[0]
+    return matched if is_frame(given) else matched[0]

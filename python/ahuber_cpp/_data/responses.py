@@ -32,6 +32,5 @@ def single_responses(data: Data, drop: bool) -> list[Data]:
         )
 
     return [
-        Data(data.X, data.y[:, k], data.weights, data.feature_names, names and [names[k]], data.index)
-        for k in range(data.y.shape[1])
+        data._replace(y=data.y[:, k], response_names=names and [names[k]]) for k in range(data.y.shape[1])
     ]

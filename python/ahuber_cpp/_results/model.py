@@ -2,47 +2,53 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.frames import column_names, take_columns
-from .._data.inputs import as_matrix, is_dask
+from .._data.frames import column_names, is_frame
+from .._data.inputs import as_matrix, is_dask, shared_index
+from .._data.labels import known_codes, label_columns, listed, match_columns
+from .._errors import AliasedWarning, warn
 from .._native import core
+from .._options import thread_count
+from .labeled import Coefficients
 from .stored import Stored
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+class NewRows(NamedTuple):
+    """The rows, among those given for prediction, that have one."""
 
+    matrix: Any
+    """What the coefficients multiply, before truncation."""
+    effects: np.ndarray | None
+    """The sum of each row's absorbed effects."""
+    positions: np.ndarray | None = None
+    """None if every row has a prediction."""
+    total: int = 0
 
-def match_columns(X: Any, feature_names: list[str] | None) -> Any:
-    """Return the columns of a frame that the fit used, in its order. Other inputs go by position."""
-    names = None if feature_names is None or len(getattr(X, "shape", ())) == 1 else column_names(X)
-    if feature_names is None or names is None or names == list(feature_names):
-        return X
-    counts = Counter(names)
-    if missing := [name for name in feature_names if name not in counts]:
-        raise ValueError(f"X lacks columns that the fit used: {_listed(missing)}")
-    if repeated := [name for name, uses in Counter(feature_names).items() if uses > 1 or counts[name] > 1]:
-        raise ValueError(
-            f"The columns of X cannot be matched by name, since these repeat: {_listed(repeated)}"
-        )
-    positions = {name: position for position, name in enumerate(names)}
-    return take_columns(X, [positions[name] for name in feature_names])
+    def restore(self, values: np.ndarray) -> np.ndarray:
+        """Return results for all the rows given, with NaN at those that have none."""
+        if self.positions is None:
+            return values
+        restored = np.full((self.total, *values.shape[1:]), np.nan)
+        restored[self.positions] = values
+        return restored
 
 
 class LinearModel(Stored):
     """A linear predictor. Subclasses set the four attributes below."""
 
-    coef: np.ndarray
+    coef = Coefficients()
     """(d,), or (k, d) for k responses or k points of a path."""
     intercept: Any
     """A number, or (k,)."""
     bounds: tuple[np.ndarray, np.ndarray] | None
     """Lower and upper truncation bounds of each column."""
     feature_names: list[str] | None
+    # The threads that the fit was given; 0 stands for the CPUs available.
+    _threads: int = 0
+    _absorbed: Any = None
     # Set by `fit_formula`.
     _encoder: Any = None
 
@@ -56,29 +62,98 @@ class LinearModel(Stored):
         """The count of incomplete rows that `fit_formula` left out."""
         return 0 if self._encoder is None else self._encoder.n_dropped
 
-    def _row_groups(self, groups: Any) -> Any:
-        """Return the groups of the rows fitted. After a formula, `groups` may name a column."""
-        return groups if self._encoder is None else self._encoder.row_groups(groups)
+    @property
+    def kept_rows(self) -> np.ndarray | None:
+        """The positions in `data` of the rows that `fit_formula` kept. Pickles leave them out."""
+        return None if self._encoder is None or self._encoder.kept is None else self._encoder.kept.copy()
 
-    def _matrix(self, X: Any) -> Any:
-        """Return new rows as the matrix that the coefficients multiply, before truncation."""
-        if self._encoder is not None:
-            X = self._encoder.encode(X)
-        matrix = as_matrix(match_columns(X, self.feature_names))
-        found, expected = matrix.shape[1], self.coef.shape[-1]
-        if found != expected:
+    @property
+    def terms(self) -> dict[str, list[int]] | None:
+        """The positions in `coef` of each term of the formula."""
+        return None if self._encoder is None else self._encoder.term_columns(self.feature_names)
+
+    def _row_labels(self, labels: Any, name: str) -> Any:
+        """Return labels for the rows fitted. After a formula, they may be given as columns' names."""
+        return labels if self._encoder is None or labels is None else self._encoder.row_labels(labels, name)
+
+    def _row_groups(self, groups: Any) -> Any:
+        """The same for groups, with None standing for those given with the formula."""
+        if groups is None and self._encoder is not None:
+            return self._encoder.groups
+        return self._row_labels(groups, "groups")
+
+    def _new_rows(self, X: Any, absorb: Any = None) -> NewRows:
+        """Encode, match and check the rows to predict."""
+        if absorb is not None and (self._absorbed is None or self._encoder is not None):
+            raise ValueError("absorb is only for the result of fit(X, y, absorb=...)")
+        expected = self.coef.shape[-1]
+        if self._encoder is None:
+            matrix, positions, total = as_matrix(match_columns(X, self.feature_names)), None, 0
+            labels = None if self._absorbed is None else self._absorbed_labels(X, absorb, matrix.shape[0])
+        else:
+            matrix, positions, total, absorbed = self._encoder.encode(X)
+            matrix = as_matrix(matrix if len(positions) else np.empty((0, expected)))
+            positions, labels = None if len(positions) == total else positions, list(absorbed.values())
+        if (found := matrix.shape[1]) != expected:
             hint = ". Pass a single row with shape (1, d)." if matrix.shape == (expected, 1) else ""
             raise ValueError(f"X has {found} columns, but the fit has {expected}{hint}")
-        return matrix
+        return NewRows(matrix, self._effects_at(labels) if labels else None, positions, total)
 
-    def predict(self, X: Any) -> Any:
+    def _absorbed_labels(self, X: Any, absorb: Any, rows: int) -> list[Any]:
+        """Return a column of labels for each absorbed factor, from `absorb` or else from the frame X."""
+        names = self._absorbed.names
+        if absorb is None and not (is_frame(X) and set(names) <= set(column_names(X) or ())):
+            raise ValueError(
+                f"The fit absorbed {listed(names)}: pass the new rows' labels as predict(X, absorb=...)"
+            )
+        columns = label_columns(match_columns(X, names) if absorb is None else absorb, "absorb", rows)
+        if len(set(names)) == len(names) and set(names) <= dict(columns).keys():
+            columns = [(name, dict(columns)[name]) for name in names]
+        if len(columns) != len(names) or any(len(column) != rows for _, column in columns):
+            raise ValueError(f"absorb must have {len(names)} columns of {rows} labels, one for each row of X")
+        for _, column in columns:
+            shared_index(X=X, absorb=column)
+        return [column for _, column in columns]
+
+    def _effects_at(self, labels: list[Any]) -> np.ndarray:
+        absorbed = self._absorbed
+        codes = np.array(
+            [known_codes(*each) for each in zip(labels, absorbed.levels, absorbed.names, strict=True)]
+        )
+        effects = np.asarray(sum(values[own] for values, own in zip(absorbed.values, codes, strict=True)))
+        if absorbed.components is not None:
+            components = np.array([each[own] for each, own in zip(absorbed.components, codes, strict=True)])
+            effects[(components != components[0]).any(axis=0)] = np.nan
+        complete = (codes >= 0).all(axis=0)
+        if count := np.count_nonzero(complete & np.isnan(effects).reshape(len(effects), -1).any(axis=1)):
+            warn(
+                f"The prediction is NaN at {count} rows: a level had no weight in the fit, or no rows of the "
+                "fit connect the row's levels",
+                AliasedWarning,
+            )
+        effects[~complete] = np.nan
+        return effects
+
+    def _matrix(self, X: Any) -> Any:
+        """Return new rows as the matrix that the coefficients multiply, if all have a prediction."""
+        rows = self._new_rows(X)
+        if rows.positions is not None:
+            row = np.setdiff1d(np.arange(rows.total), rows.positions)[0]
+            raise ValueError(f"X has a missing value at row {row}, so nothing can be predicted there")
+        return rows.matrix
+
+    def predict(self, X: Any, *, absorb: Any = None, n_jobs: int | None = None) -> Any:
         """Predict the response at new rows, truncating them as in the fit.
 
         Parameters
         ----------
         X : array_like, sparse matrix or data frame of shape (n, d)
             If the fit had column names, a frame's columns are matched by name and others are ignored.
-            Dask input gives a lazy result.
+            After a formula, an incomplete row gets NaN. Dask input gives a lazy result.
+        absorb : array_like of shape (n,) or (n, k), optional
+            The rows' labels, after ``fit(X, y, absorb=...)``, unless X has them as columns.
+        n_jobs : int, optional
+            Threads; by default as in the fit.
 
         Returns
         -------
@@ -87,8 +162,13 @@ class LinearModel(Stored):
         if is_dask(X):
             from .._data.dask import predict_lazily
 
+            if self._absorbed is not None:
+                raise ValueError("A fit with absorbed effects cannot predict on Dask: pass X.compute()")
             return predict_lazily(self, X)
+        rows = self._new_rows(X, absorb)
         coefs = np.ascontiguousarray(np.atleast_2d(self.coef), dtype=np.float64)
         intercepts = np.ascontiguousarray(self.intercept, dtype=np.float64)
-        predictions = core.predict(self._matrix(X), coefs, intercepts, self.bounds, 0)
-        return predictions[:, 0] if self.coef.ndim == 1 else predictions
+        threads = self._threads if n_jobs is None else thread_count(n_jobs)
+        predictions = core.predict(rows.matrix, coefs, intercepts, self.bounds, threads)
+        predictions = predictions[:, 0] if self.coef.ndim == 1 else predictions
+        return rows.restore(predictions if rows.effects is None else predictions + rows.effects)

@@ -1,0 +1,281 @@
+"""Evaluate one factor of a formula: arithmetic in floats, with all that is learnt from other rows kept."""
+
+from __future__ import annotations
+
+import ast
+import datetime
+import functools
+import numbers
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._optional import require
+from .table import as_numbers, plain
+
+_SINGLE_VALUES = (numbers.Number, np.generic, str, datetime.date, datetime.timedelta)
+_BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.LShift, ast.RShift)
+_FROM_R = {
+    "offset": "subtract it from the response, as in I(y - z) ~ x",
+    "factor": "write C(g)",
+    "relevel": "write C(g, Treatment('base'))",
+    "cbind": "write a + b ~ x",
+    "ns": "write cr(x, df=4, constraints='center')",
+    "sqrt": "write np.sqrt",
+    "log1p": "write np.log1p",
+}
+
+
+class Numbers(NamedTuple):
+    """A factor of one or more numeric columns."""
+
+    values: np.ndarray
+    """(n, m)"""
+    suffixes: list[str]
+    redundant: str | None = None
+    """The suffix of the column to leave out beside an intercept, if the columns add up to a constant."""
+
+
+class Category(NamedTuple):
+    """A factor of labels, with the options of ``C``."""
+
+    values: Any
+    contrasts: Any = None
+    levels: Any = None
+    spans_intercept: bool = True
+
+
+Factor = Numbers | Category
+
+
+@functools.cache
+def transforms() -> dict[str, Any]:
+    """Return the names that every formula may use."""
+    theirs = require("formulaic.transforms").TRANSFORMS
+
+    def hashed(data: Any, levels: int, contrasts: Any = None, *, spans_intercept: bool = False) -> Category:
+        return Category(np.asarray(theirs["hashed"](data, levels)), contrasts, range(levels), spans_intercept)
+
+    return {**theirs, "C": Category, "Q": theirs["I"], "hashed": hashed, "exp10": lambda x: 10.0**x}
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Routes the parts of an expression through the hooks of `Evaluation`.
+
+    A column's name gives floats, except where labels, bits or positions are meant.
+    """
+
+    def __init__(self, columns: Collection[str], summaries: Mapping[str, Any]) -> None:
+        self.columns, self.summaries = columns, summaries
+        self.names: set[str] = set()
+        self._as_stored = False
+
+    @staticmethod
+    def _hook(name: str, *arguments: Any) -> ast.expr:
+        nodes = [ast.Constant(one) if isinstance(one, str) else one for one in arguments]
+        return ast.Call(ast.Attribute(ast.Name("__hooks__", ast.Load()), name, ast.Load()), nodes, [])
+
+    def _stored(self, node: ast.expr) -> Any:
+        """Visit a node that, if it is a column, keeps its type."""
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and node.args:
+            node = node.args[0]
+        if isinstance(node, ast.Name) and node.id in self.columns:
+            return self._hook("stored", node.id)
+        return self.visit(node)
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)):
+            # Their bodies run once for each row, and are left as they are.
+            self.names |= {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+            return node
+        if not isinstance(node, (ast.Call, ast.Attribute, ast.Subscript)):
+            return super().visit(node)
+        key = ast.unparse(node)
+        if key in self.summaries:
+            return self._hook("recall", key)
+        return self._hook("remember", key, super().visit(node))
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        self.names.add(node.id)
+        return self._hook("stored", node.id) if self._as_stored and node.id in self.columns else node
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        if isinstance(node.op, ast.BitXor):
+            raise ValueError("write ** for a power, or != for an exclusive or, in place of ^")
+        visit = self._stored if isinstance(node.op, _BIT_OPERATORS) else self._floats
+        return ast.BinOp(visit(node.left), node.op, visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        visit = self._stored if isinstance(node.op, ast.Invert) else self._floats
+        return ast.UnaryOp(node.op, visit(node.operand))
+
+    def _floats(self, node: ast.expr) -> Any:
+        """Visit an operand, which as a comparison or a date's year would not be a float."""
+        has_rows = any(isinstance(name, ast.Name) and name.id in self.columns for name in ast.walk(node))
+        return (
+            self._hook("floats", self.visit(node)) if has_rows and not self._as_stored else self.visit(node)
+        )
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        value, before, self._as_stored = self.visit(node.value), self._as_stored, True
+        position, self._as_stored = self.visit(node.slice), before
+        return ast.Subscript(value, position, node.ctx)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        visit = self._stored if node.attr in ("astype", "map") else self.visit
+        return ast.Attribute(visit(node.value), node.attr, node.ctx)
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        key, name = ast.unparse(node), ast.unparse(node.func)
+        takes_labels = name in ("C", "hashed", "pd.Categorical")
+        arguments = [
+            self._stored(argument) if takes_labels and position == 0 else self.visit(argument)
+            for position, argument in enumerate(node.args)
+        ]
+        function = self._hook("with_state", key, self.visit(node.func))
+        return ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])
+
+
+def names_in(code: str, summaries: Collection[str] = ()) -> set[str]:
+    """Return the names that a factor reads, outside the parts whose values are among `summaries`."""
+    if code.isidentifier():
+        return {code}
+    rewriter = _Rewriter((), dict.fromkeys(summaries))
+    rewriter.visit(ast.parse(code, mode="eval"))
+    return rewriter.names
+
+
+class Evaluation:
+    """Evaluates factors on one set of rows.
+
+    `states` holds what transforms have learnt, such as knots, and `summaries` the single values that
+    parts such as ``x.mean()`` had. Both are filled in if `learn_from` marks the rows to learn from.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, Any],
+        rows: int,
+        scope: Mapping[str, Any],
+        states: dict[str, Any],
+        summaries: dict[str, Any],
+        learn_from: np.ndarray | None = None,
+    ) -> None:
+        self.columns, self.rows, self.scope = columns, rows, scope
+        self.states, self.summaries, self.learn_from = states, summaries, learn_from
+        self._missing = np.zeros(rows, dtype=bool)
+
+    def factor(self, code: str, label: str, *, as_labels: bool = False) -> tuple[Factor, np.ndarray]:
+        """Return a factor, and the rows where it has no value."""
+        self._missing = np.zeros(self.rows, dtype=bool)
+        try:
+            name = code.strip("()")
+            value = self.columns[name] if name in self.columns else self._run(code)
+            factor = self._as_factor(
+                Category(value) if as_labels and not isinstance(value, Category) else value
+            )
+        except NameError as error:
+            cure = _FROM_R.get(error.name or "", "to use values for its rows, make them a column of it")
+            raise ValueError(
+                f"Cannot evaluate {label}: {error.name!r} is not a column, a function or a constant; {cure}"
+            ) from None
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise ValueError(f"Cannot evaluate {label}: {error}") from error
+        if isinstance(factor, Numbers):
+            return factor, self._missing | np.isnan(factor.values).any(axis=1)
+        sources = [self.columns[name].dtype.kind for name in names_in(code) if name in self.columns]
+        labels = factor.values
+        if labels.dtype.kind == "f" and set(sources) <= set("biuM") and (np.asarray(labels) % 1 == 0).all():
+            # Whole numbers were floats only for the arithmetic.
+            labels = labels.astype(np.int64)
+        return factor._replace(values=labels), self._missing | np.asarray(labels.isna())
+
+    def _run(self, code: str) -> Any:
+        rewriter = _Rewriter(self.columns, self.summaries)
+        tree = ast.fix_missing_locations(rewriter.visit(ast.parse(code, mode="eval")))
+        floats = {name: self.floats(self.columns[name]) for name in rewriter.names if name in self.columns}
+        return eval(
+            compile(tree, "<formula>", "eval"), {**transforms(), **self.scope, **floats, "__hooks__": self}
+        )
+
+    def _as_factor(self, value: Any) -> Factor:
+        metadata = getattr(value, "__formulaic_metadata__", None)
+        value = value if metadata is None else value.__wrapped__
+        if isinstance(value, Category):
+            return value._replace(values=self._column(value.values).array)
+        if isinstance(value, np.ndarray) and value.ndim == 2:
+            value = dict(
+                zip(getattr(metadata, "column_names", None) or range(value.shape[1]), value.T, strict=True)
+            )
+        if not isinstance(value, (dict, require("pandas").DataFrame)):
+            column = self._column(value)
+            values = as_numbers(column)
+            return Category(column.array) if values is None else Numbers(values[:, np.newaxis], [""])
+        fields = dict(value.items())
+        values = np.empty((self.rows, len(fields)), order="F")
+        for position, field in enumerate(fields.values()):
+            values[:, position] = self._column(field).to_numpy(dtype=np.float64)
+        redundant = f"[{metadata.drop_field}]" if metadata is not None and metadata.spans_intercept else None
+        return Numbers(values, [f"[{name}]" for name in fields], redundant)
+
+    def _column(self, value: Any) -> Any:
+        value = getattr(value, "__wrapped__", value)
+        if np.shape(value) != (self.rows,):
+            raise ValueError("it does not give one value for each row")
+        if getattr(getattr(value, "dtype", None), "kind", "") == "c":
+            raise ValueError("it holds complex numbers")
+        return plain(value)
+
+    # The hooks that `_Rewriter` calls.
+
+    def stored(self, name: str) -> Any:
+        """Return a column with its own type."""
+        return self.columns[name]
+
+    @staticmethod
+    def floats(value: Any) -> Any:
+        """Return whole numbers and truth values as floats, which neither overflow nor add as logic does."""
+        return (
+            value.astype(np.float64)
+            if getattr(getattr(value, "dtype", None), "kind", "f") in "biu"
+            else value
+        )
+
+    def recall(self, key: str) -> Any:
+        """Return the single value that a part had on the training rows."""
+        return self.summaries[key]
+
+    def remember(self, key: str, value: Any) -> Any:
+        """Keep a part's value if it is a single one, so that new rows do not get a mean of their own."""
+        if self.learn_from is not None and isinstance(value, _SINGLE_VALUES):
+            self.summaries[key] = value
+        return value
+
+    def with_state(self, key: str, function: Any) -> Any:
+        """Hand a transform such as ``center`` or ``bs`` its state."""
+        if not getattr(function, "__is_stateful_transform__", False):
+            return function
+        if self.learn_from is None and key not in self.states:
+            raise ValueError("what it learnt from the training rows was not stored; fit again")
+        return functools.partial(
+            self._transform, functools.partial(function, _state=self.states.setdefault(key, {}))
+        )
+
+    def _transform(self, transform: Callable[..., Any], data: Any, *args: Any, **options: Any) -> Any:
+        """Apply a transform so that it sees no missing value, and learns nothing from rows of no weight."""
+        values = as_numbers(self._column(data)) if np.shape(data) == (self.rows,) else None
+        if values is None:
+            return transform(data, *args, **options)
+        usable = ~np.isnan(values)
+        if self.learn_from is not None:
+            known = values[usable & self.learn_from]
+            if np.isinf(known).any() or not len(known):
+                raise ValueError("its argument is infinite at some row, or missing at all")
+            if len(known) < self.rows:
+                transform(known, *args, **options)
+                usable &= (known.min() <= values) & (values <= known.max())
+        self._missing |= ~usable
+        return transform(np.where(usable, values, values[usable.argmax()]), *args, **options)
