@@ -9,6 +9,7 @@ option(AHUBER_TESTS "Build the C++ tests" OFF)
 option(AHUBER_VENDORED_EIGEN "Use the bundled Eigen even where another is installed" OFF)
 option(AHUBER_WARNINGS_AS_ERRORS "Fail on warnings in the modules and tests" OFF)
 set(AHUBER_SIMD_LEVELS "" CACHE STRING "Modules to build, from baseline;v3;v4 (empty: all that the target has)")
+set(AHUBER_TEST_SIMD_LEVEL baseline CACHE STRING "SIMD level of the C++ tests: baseline, v3 or v4")
 set(AHUBER_SANITIZE "" CACHE STRING "Value of -fsanitize= for the C++ tests, such as address,undefined")
 
 add_library(ahuber INTERFACE)

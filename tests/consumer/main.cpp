@@ -1,4 +1,10 @@
 // Calls each entry point as an outside program would, on data whose answer is known.
+
+// As <windows.h> defines them.
+#define far
+#define near
+#define small char
+
 #include <Eigen/SparseCore>
 #include <ahuber/ahuber.hpp>
 #include <cmath>
@@ -37,6 +43,8 @@ int main() {
   expect(intervals(1, 0) < truth[0] && truth[0] < intervals(1, 1), "intervals");
   expect(std::abs(ahuber::huber_mean(x.col(0)) - x.col(0).mean()) < 0.01, "mean");
   expect(ahuber::huber_covariance(x).isApprox(Eigen::Matrix3d::Identity() / 3, 0.3), "covariance");
+  expect(ahuber::huber_shrunk_covariance(x).isApprox(Eigen::Matrix3d::Identity() / 3, 0.3),
+         "shrunk covariance");
 
   if (failures == 0) std::cout << "all fits are right\n";
   return failures;

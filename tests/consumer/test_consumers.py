@@ -68,6 +68,17 @@ def test_an_outside_project_builds_and_fits(configure, run, method, compiler, ei
     assert ("third_party/eigen" in (build / "build.ninja").read_text()) == (eigen == "bundled")
 
 
+@pytest.mark.parametrize("version,bundled", [("3.3.9", True), ("3.4.0", False), ("5.0.0", False)])
+def test_an_installed_eigen_is_used_unless_too_old(tmp_path, repository, prefix, run, version, bundled):
+    (tmp_path / "Eigen3Config.cmake").write_text("add_library(Eigen3::Eigen INTERFACE IMPORTED)")
+    (tmp_path / "Eigen3ConfigVersion.cmake").write_text(f"set(PACKAGE_VERSION {version})")
+    run(
+        *("cmake", "-S", HERE, "-B", tmp_path / "build", "-GNinja", f"-DEigen3_DIR={tmp_path}"),
+        *("-DMETHOD=find_package", f"-DAHUBER_SOURCE={repository}", f"-DCMAKE_PREFIX_PATH={prefix}"),
+    )
+    assert ("third_party/eigen" in (tmp_path / "build" / "build.ninja").read_text()) == bundled
+
+
 def test_the_guide_builds_and_prints_what_it_shows(tmp_path, repository, prefix, run):
     guide = (repository / "docs" / "cpp.md").read_text(encoding="utf-8")
 

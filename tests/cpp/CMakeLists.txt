@@ -13,6 +13,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ahuber_tests ${test_sources})
 target_link_libraries(ahuber_tests PRIVATE ahuber::ahuber doctest::doctest)
 ahuber_set_warnings(ahuber_tests)
+ahuber_set_simd_level(ahuber_tests ${AHUBER_TEST_SIMD_LEVEL})
 if(AHUBER_SANITIZE)
   target_compile_options(ahuber_tests PRIVATE -fsanitize=${AHUBER_SANITIZE} -fno-sanitize-recover=all
                                               -fno-omit-frame-pointer)

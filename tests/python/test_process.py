@@ -125,6 +125,54 @@ def test_ctrl_c_stops_a_fit_that_would_run_for_hours(n_jobs):
     assert printed.split() == ["stopped", "True"]
 
 
+@linux
+def test_a_tight_address_space_gives_fewer_threads_or_a_memory_error():
+    # Each child has another limit, in steps finer than the gap that a new thread's stack can leave.
+    printed = run("""
+        X, y = rng.random((20_000, 20)), rng.random(20_000)
+        coef = ah.fit(X, y, n_jobs=1).coef
+        stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
+        for spare in [*range(0, 28 << 20, 1 << 20), *range(max(stack, 0), stack + (160 << 10), 4 << 10)]:
+            if os.fork() == 0:
+                cap(spare)
+                try:
+                    os._exit(0 if (ah.fit(X, y, n_jobs=4).coef == coef).all() else 1)
+                except MemoryError:
+                    os._exit(2)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """)
+    assert {"0"} <= set(printed.split()) <= {"0", "2"}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "ah.fit(X[:200], y[:200])",
+        "ah.fit(X, y, tau=1e-9, solver='irls', tol=1e-15, max_iter=10**6)",
+        "ah.fit_penalized(X, y)",
+    ],
+)
+def test_the_interpreter_exits_cleanly_under_a_daemon_thread(call):
+    printed = run(f"""
+        import sys, time
+        X, y = rng.random((50_000, 50)), rng.standard_t(2, 50_000)
+
+        def work():
+            while True:
+                {call}
+
+        class SlowToEnd:
+            def __del__(self, sleep=time.sleep, write=os.write):
+                sleep(0.2)
+                write(1, b"ended")
+
+        sys.modules["slow_to_end"] = SlowToEnd()
+        threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.2)
+    """)
+    assert printed == "ended"
+
+
 def test_fits_from_many_threads_agree():
     X, y = sample(20_000, 20)
     with ThreadPoolExecutor(8) as pool:

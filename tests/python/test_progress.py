@@ -39,6 +39,21 @@ def test_the_bar_appears_for_long_jobs_in_terminals_or_on_request(
     assert ("folds" in text) if visible else text == ""
 
 
+class WriteOnly:
+    text = ""
+
+    def write(self, text):
+        self.text += text
+
+    def getvalue(self):
+        return self.text
+
+
+@pytest.mark.parametrize("progress", [None, True])
+def test_a_stderr_that_only_writes_is_no_terminal(monkeypatch, progress):
+    assert ("folds" in shown(monkeypatch, WriteOnly(), progress, 0)) == bool(progress)
+
+
 def test_tqdm_is_needed_only_when_a_bar_is_asked_for(monkeypatch):
     monkeypatch.setitem(sys.modules, "tqdm", None)
     monkeypatch.setitem(sys.modules, "tqdm.auto", None)
