@@ -9,7 +9,7 @@ LAYERS = """
     types
     errors
     options
-    inference_options
+    inference_options penalized_options
     runtime
     linalg
     model
