@@ -358,3 +358,16 @@ def test_the_fingerprint_is_that_of_the_raw_values(shape):
         (X, y, None),
     ]
     assert expected not in {core.fingerprint(*rows, 1) for rows in changed}
+
+
+@pytest.mark.parametrize("noise", [0, 1, 100, 10_000])
+def test_least_squares_keeps_as_many_digits_as_qr(noise):
+    # Wampler's construction: sixth differences are orthogonal to every quintic, so each coefficient is 1.
+    design = np.vander(np.arange(21.0), 6, increasing=True)
+    residuals = np.convolve(np.random.default_rng(0).integers(-99, 99, 15), [1, -6, 15, -20, 15, -6, 1])
+    y = design.sum(axis=1) + noise * residuals
+    q, r = np.linalg.qr(design)
+    fit = ah.fit(design[:, 1:], y, tau=np.inf)
+    assert (
+        np.abs(np.r_[fit.intercept, fit.coef] - 1).max() <= 10 * np.abs(np.linalg.solve(r, q.T @ y) - 1).max()
+    )

@@ -57,13 +57,13 @@ class Block {
   /// Room for `columns` row vectors, valid until the next call.
   double* scratch(Index columns) { return reserve(scratch_, columns * stride); }
 
-  /// Moves to the rows from `first`. `height` is the most rows that a block of this pass has.
+  /// Moves to `height` rows from `first`, or to as many as are left.
   void load(const Dataset& dataset, double y_centre, double weight_scale, Index first, Index height) {
     data = &dataset;
     first_row = first;
     count = std::min(height, dataset.rows() - first);
     size = round_up(count, row_multiple<double>);
-    stride = stride_for(height);
+    stride = stride_for(round_up(height, row_multiple<double>));
     double* centred = reserve(response_, 2 * stride);
     double* scaled = centred + stride;
     const double* raw = dataset.y + first;
@@ -112,6 +112,7 @@ class Design {
 
   /// A block for one thread's use.
   virtual std::unique_ptr<Block> make_block(ThreadPool& pool) const = 0;
+  virtual Index columns() const { return coordinates.size(); }
   /// Rows in each block, for a pass that does a Gram's worth of work on them or for one that does little.
   virtual Index block_height(bool heavy) const = 0;
   /// A = R'R in the form that `leverages` needs: by default the upper-triangular R^-1.
@@ -122,6 +123,10 @@ class Design {
   virtual double row_length() const = 0;
 
   const WorkingCoordinates coordinates;
+
+ protected:
+  /// An indexed entry costs about as much as this many dense ones.
+  static constexpr double indexed_entry_cost = 8;
 };
 
 }  // namespace ahuber::detail

@@ -58,6 +58,13 @@ class PassRunner {
   PassRunner(Transport transport, Index columns, ThreadPool& pool)
       : data_{DenseView<double>{nullptr, 0, columns}}, pool_(&pool), transport_(std::move(transport)) {}
 
+  /// Rows of a design that holds its own columns.
+  PassRunner(std::shared_ptr<const Design> design, Vector y, const double* weights, ThreadPool& pool)
+      : data_{DenseView<double>{nullptr, y.size(), design->coordinates.centre.size()}, y.data(), weights},
+        pool_(&pool),
+        owned_y_(std::move(y)),
+        design_(std::move(design)) {}
+
   ThreadPool& pool() const { return *pool_; }
   bool partitioned() const { return static_cast<bool>(transport_); }
   /// The rows in memory: none when they are partitioned.
@@ -66,7 +73,7 @@ class PassRunner {
   const WorkingCoordinates& coordinates() const { return design_->coordinates; }
   const ResponseScaling& scaling() const { return scaling_; }
   /// Columns of the working design.
-  Index columns() const { return scaling_.of_residuals ? 1 : coordinates().size(); }
+  Index columns() const { return scaling_.of_residuals ? 1 : design_->columns(); }
   /// Passes so far, those over `residuals` included.
   Index rounds() const { return *rounds_; }
 
@@ -135,6 +142,13 @@ class PassRunner {
     }
   }
 
+  /// The same, on the blocks that begin at `starts`, whose last entry is the count of rows.
+  template <class Pass>
+  typename Pass::Summary run_in_batches(const Pass& pass, const std::vector<Index>& starts) {
+    ++*rounds_;
+    return run_blocks(pass, starts);
+  }
+
  private:
   struct WriteResiduals {
     Matrix coefs;
@@ -167,9 +181,12 @@ class PassRunner {
   }
 
   template <class Pass>
-  typename Pass::Summary run_blocks(const Pass& pass) {
+  typename Pass::Summary run_blocks(const Pass& pass, const std::vector<Index>& starts = {}) {
     const PassCost cost = pass.cost(columns());
-    const Index height = design_->block_height(cost.products > 24), blocks = divide_up(data_.rows(), height);
+    const Index height = design_->block_height(cost.products > 24);
+    const Index blocks =
+        starts.empty() ? divide_up(data_.rows(), height) : static_cast<Index>(starts.size()) - 1;
+    const auto start = [&](Index index) { return starts.empty() ? index * height : starts[index]; };
     const Index chunks = count_chunks(cost, blocks);
     const auto seats = static_cast<std::size_t>(chunks > 1 ? pool_->size() : 1);
     if (blocks_.size() < seats) blocks_.resize(seats);
@@ -180,8 +197,9 @@ class PassRunner {
       typename Pass::Summary summary = pass.start(columns());
       Poller poll(*pool_);
       for (Index index = blocks * chunk / chunks; index < blocks * (chunk + 1) / chunks; ++index) {
-        poll(height * coordinates().size());
-        block->load(data_, scaling_.y_centre, scaling_.weight_scale, index * height, height);
+        block->load(data_, scaling_.y_centre, scaling_.weight_scale, start(index),
+                    start(index + 1) - start(index));
+        poll(block->count * (coordinates().size() + cost.products));
         pass.add(*block, summary);
       }
       return summary;

@@ -34,9 +34,7 @@ class SparseDesign final : public Design {
   Matrix whitener(const Cholesky& factor, ThreadPool& pool) const override { return factor.inverse(pool); }
 
   double row_length() const override {
-    // An indexed entry costs about as much as this many dense ones.
-    constexpr double entry_cost = 8;
-    return entry_cost * static_cast<double>(entries_.size()) / static_cast<double>(starts_.size());
+    return indexed_entry_cost * static_cast<double>(entries_.size()) / static_cast<double>(starts_.size());
   }
 
  private:

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <utility>
 #include <vector>
 
+#include "ahuber/detail/rows/effect_system.hpp"
 #include "ahuber/detail/rows/scans.hpp"
 #include "ahuber/detail/unpenalized/column_order.hpp"
 
@@ -15,7 +17,9 @@ namespace ahuber::detail {
 struct GramFactor {
   /// X'WX. The columns that it skips are aliased, and their working coefficients stay zero.
   Cholesky factor;
-  /// Each working column's root mean square.
+  /// Absorbed effects, or null. They follow the columns of `factor`, and are orthogonal to them.
+  std::shared_ptr<const EffectBlock> effects;
+  /// Each working column's root mean square, and then each minor level's share of the weight.
   Vector magnitudes;
   /// `single` when the design is so well conditioned that single-precision products serve.
   Precision precision = Precision::full;
@@ -25,11 +29,15 @@ struct GramFactor {
   std::uint64_t fingerprint = 0;
 
   /// The count of independent parameters.
-  Index rank() const { return factor.rank(); }
+  Index rank() const { return factor.rank() + (effects ? effects->system.rank() : 0); }
   /// The least-squares coefficients of a vector v, from X'Wv.
-  Vector solve(Vector cross) const { return factor.solve(std::move(cross)); }
+  Vector solve(Vector cross) const {
+    return effects ? effects->solve(factor, std::move(cross)) : factor.solve(std::move(cross));
+  }
   /// The weighted squared norm of v's projection on the design, from X'Wv.
-  double explained_squares(const Vector& cross) const { return factor.whiten(cross).squaredNorm(); }
+  double explained_squares(const Vector& cross) const {
+    return effects ? std::abs(cross.dot(solve(cross))) : factor.whiten(cross).squaredNorm();
+  }
 
   /// Among coefficients of the unreplaced design with the same fitted values, those of least standardised
   /// norm, which do not depend on the order or units of the columns.
@@ -60,8 +68,14 @@ inline Precision first_precision(Index rows, Index columns) {
 
 class GramFactorBuilder {
  public:
-  GramFactorBuilder(PassRunner& rows, double total_weight, Precision precision, GramPass::Summary first)
-      : rows_(rows), total_weight_(total_weight), precision_(precision), sums_(std::move(first)) {}
+  /// `errors`, if given, are the norms of the errors that X's columns already carry.
+  GramFactorBuilder(PassRunner& rows, double total_weight, Precision precision, GramPass::Summary first,
+                    Vector errors = {})
+      : rows_(rows),
+        total_weight_(total_weight),
+        precision_(precision),
+        sums_(std::move(first)),
+        errors_(std::move(errors)) {}
 
   /// May change the coordinates of the rows.
   GramFactor build() && {
@@ -109,6 +123,7 @@ class GramFactorBuilder {
     const WorkingCoordinates& coordinates = rows_.coordinates();
     noise.tail(coordinates.centre.size()) += 2 * epsilon * std::sqrt(total_weight_) *
                                              coordinates.centre.cwiseProduct(coordinates.scale).cwiseAbs();
+    if (errors_.size() > 0) noise.tail(errors_.size()) += errors_.cwiseProduct(coordinates.scale);
     return noise;
   }
 
@@ -210,6 +225,7 @@ class GramFactorBuilder {
   double total_weight_;
   Precision precision_;
   GramPass::Summary sums_;
+  Vector errors_;
   GramFactor gram_;
 };
 

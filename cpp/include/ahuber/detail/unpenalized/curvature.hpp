@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "ahuber/detail/unpenalized/evaluation.hpp"
 #include "ahuber/detail/unpenalized/problem.hpp"
 
 namespace ahuber::detail {
@@ -15,18 +17,20 @@ class Curvature {
  public:
   Curvature(const GramFactor& gram, double total_weight) : gram_(&gram), base_weight_(total_weight) {}
 
-  /// Returns false, and changes nothing, if the Hessian is singular where X is not.
-  bool replace(Matrix hessian, double inside_weight, Precision precision, ThreadPool& pool) {
+  /// Takes the Hessian out of `totals`. Returns false, and changes nothing, if it is singular where X is not.
+  bool replace(Totals& totals, Precision precision, ThreadPool& pool) {
     // The share of its squared norm under which a pivot is rounding.
     const double least_share = precision == Precision::single ? 1e-4 : 1e-12;
-    Vector least_pivots = least_share * hessian.diagonal();
+    Vector least_pivots = least_share * totals.hessian.diagonal();
     for (Index col = 0; col < least_pivots.size(); ++col) {
       if (gram_->factor.skipped(col)) least_pivots[col] = infinity;
     }
-    Cholesky factor(std::move(hessian), least_pivots, pool);
-    if (factor.rank() < gram_->factor.rank()) return false;
-    exact_ = std::move(factor);
-    base_weight_ = inside_weight;
+    GramFactor hessian;
+    hessian.factor = Cholesky(std::move(totals.hessian), least_pivots, pool);
+    hessian.effects = std::move(totals.effects);
+    if (hessian.rank() < gram_->rank()) return false;
+    exact_ = std::move(hessian);
+    base_weight_ = totals.inside_weight;
     forget();
     return true;
   }
@@ -48,7 +52,7 @@ class Curvature {
       amounts[k] = pairs_[k].step.dot(values) / pairs_[k].overlap;
       values -= amounts[k] * pairs_[k].change;
     }
-    values = (exact_.size() > 0 ? exact_ : gram_->factor).solve(std::move(values));
+    values = (exact_ ? *exact_ : *gram_).solve(std::move(values));
     values *= (base_weight_ + 1) / (inside_weight + 1);
     for (std::size_t k = 0; k < pairs_.size(); ++k) {
       values += (amounts[k] - pairs_[k].change.dot(values) / pairs_[k].overlap) * pairs_[k].step;
@@ -65,7 +69,7 @@ class Curvature {
   };
 
   const GramFactor* gram_;
-  Cholesky exact_;
+  std::optional<GramFactor> exact_;
   double base_weight_;
   std::vector<Pair> pairs_;
 };

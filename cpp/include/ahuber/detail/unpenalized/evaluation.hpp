@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "ahuber/detail/rows/effect_system.hpp"
 #include "ahuber/detail/rows/pass_runner.hpp"
 #include "ahuber/detail/unpenalized/irls.hpp"
 
@@ -30,6 +32,8 @@ struct Totals {
   double inside_squares = 0;  ///< w u^2 where |r| <= tau
   double inside_weight = 0;   ///< w where |r| <= tau
   Matrix hessian;
+  /// With absorbed effects, their part of the Hessian; `hessian` has them partialled out.
+  std::shared_ptr<const EffectBlock> effects;
 
   void merge(const Totals& other) {
     loss += other.loss;

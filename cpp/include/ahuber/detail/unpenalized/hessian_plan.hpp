@@ -65,7 +65,9 @@ class HessianPlan {
 
  private:
   static double cost_in_passes(const UnpenalizedProblem& problem) {
-    const auto columns = static_cast<double>(problem.rows.columns());
+    const auto columns = static_cast<double>(problem.gram->factor.size());
+    // The effects' system is built again, and each column is partialled out.
+    if (problem.gram->effects) return 1 + 0.5 * columns;
     if (columns == 1) return 0;
     const auto rows = static_cast<double>(problem.response.weighted_rows);
     const double length = problem.rows.design().row_length();

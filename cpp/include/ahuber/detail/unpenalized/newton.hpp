@@ -9,6 +9,7 @@
 #include "ahuber/detail/unpenalized/curvature.hpp"
 #include "ahuber/detail/unpenalized/hessian_plan.hpp"
 #include "ahuber/detail/unpenalized/line_search.hpp"
+#include "ahuber/detail/unpenalized/profiled_evaluation.hpp"
 #include "ahuber/detail/unpenalized/rounding_guard.hpp"
 
 namespace ahuber::detail {
@@ -43,6 +44,7 @@ class HuberSolver {
   HuberSolver(const UnpenalizedProblem& problem, Threshold threshold, SolverLimits limits, Vector start,
               double start_tau)
       : pool_(&problem.rows.pool()),
+        gram_(problem.gram.get()),
         limits_(limits),
         objective_(problem, threshold),
         curvature_(*problem.gram, problem.response.n),
@@ -50,6 +52,10 @@ class HuberSolver {
         rounding_guard_(problem, limits.tolerance) {
     const double least = objective_.least_tau();
     const bool staged = !limits.irls && limits.max_iterations > 1 && start_tau > 2 * least;
+    if (const auto& effects = problem.gram->effects) {
+      current_.group_effects = start.tail(effects->system.layout().groups);
+      start.conservativeResize(start.size() - current_.group_effects.size());
+    }
     trial_.coefs = std::move(start);
     trial_.tau = staged || objective_.censored() ? std::max(start_tau, least) : least;
   }
@@ -70,6 +76,11 @@ class HuberSolver {
   bool wants_signs() const { return objective_.tau_moves(trial_.tau); }
   Probe probe() const {
     return {trial_.tau, objective_.unit(trial_.tau), plan_.wanted(), plan_.precision(), plan_.damping()};
+  }
+
+  GroupEffects group_effects() {
+    trial_.group_effects.resize(current_.group_effects.size());
+    return {current_.group_effects.data(), trial_.group_effects.data()};
   }
 
   /// Takes the sums at `probe()`. `signs` is read only if it was wanted.
@@ -162,9 +173,7 @@ class HuberSolver {
 
   void keep_trial() {
     if (move_ == Move::search) note_step();
-    const bool adopted =
-        plan_.wanted() && curvature_.replace(std::move(trial_.totals.hessian), trial_.totals.inside_weight,
-                                             plan_.precision(), *pool_);
+    const bool adopted = plan_.wanted() && curvature_.replace(trial_.totals, plan_.precision(), *pool_);
     plan_.note_point(adopted);
     if (!adopted) learn_from_step();
     std::swap(current_, trial_);
@@ -213,7 +222,12 @@ class HuberSolver {
   }
 
   void stop(Termination reason) {
-    solution_.coefs = current_.coefs;
+    solution_.coefs.resize(current_.coefs.size() + current_.group_effects.size());
+    solution_.coefs << current_.coefs, current_.group_effects;
+    if (reason == Termination::converged && current_.tau == infinity && !gram_->effects) {
+      // Least squares needs no pass to confirm a step, and this one wins back the digits that X'X loses.
+      solution_.coefs += objective_.unit(infinity) * gram_->solve(current_.negative_gradient);
+    }
     solution_.tau = current_.tau;
     solution_.termination = reason;
     move_ = Move::none;
@@ -278,6 +292,7 @@ class HuberSolver {
   }
 
   ThreadPool* pool_;
+  const GramFactor* gram_;
   SolverLimits limits_;
   Objective objective_;
   Curvature curvature_;
@@ -293,6 +308,16 @@ class HuberSolver {
   bool stretched_ = false;
   Solution solution_;
 };
+
+inline Evaluation::Summary evaluate(PassRunner& rows, const Evaluation& pass,
+                                    const std::vector<HuberSolver*>& solvers) {
+  const auto* absorbed = dynamic_cast<const AbsorbedDesign*>(&rows.design());
+  if (absorbed == nullptr) return rows.run(pass);
+  std::vector<GroupEffects> effects;
+  effects.reserve(solvers.size());
+  for (HuberSolver* solver : solvers) effects.push_back(solver->group_effects());
+  return ProfiledEvaluation(*absorbed, pass, std::move(effects)).run(rows);
+}
 
 /// Runs solvers to their ends on shared passes.
 inline void solve_together(PassRunner& rows, HuberSolver* solvers, std::size_t count) {
@@ -314,14 +339,14 @@ inline void solve_together(PassRunner& rows, HuberSolver* solvers, std::size_t c
     }
     const auto active = static_cast<Index>(waiting.size());
     if (active == 0) return;
-    pass.coefs.resize(rows.columns(), active);
+    pass.coefs.resize(waiting.front()->coefs().size(), active);
     for (Index k = 0; k < active; ++k) pass.coefs.col(k) = waiting[k]->coefs();
-    Evaluation::Summary sums = rows.run(pass);
+    Evaluation::Summary sums = evaluate(rows, pass, waiting);
     const auto tell = [&](Index k, int) {
       waiting[k]->tell(std::move(sums.totals[k]), sums.cross.col(k),
                        sums.cross.col(pass.with_signs ? active + k : k));
     };
-    rows.pool().run(active, tell, rows.columns() > 128);
+    rows.pool().run(active, tell, pass.coefs.rows() > 128);
   } while (!waiting.empty());
 }
 

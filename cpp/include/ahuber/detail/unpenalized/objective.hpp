@@ -18,7 +18,8 @@ struct Threshold {
 
 /// Working coefficients and a threshold, with what an `Evaluation` found there.
 struct Iterate {
-  Vector coefs;
+  /// With absorbed effects `coefs` ends after the minors, and the groups' effects follow from it.
+  Vector coefs, group_effects;
   /// X'Wu with u = psi(r) / unit, and the same over the rows outside tau.
   Vector negative_gradient, signs;
   double tau = 0;

@@ -35,6 +35,7 @@ struct Response {
   double scale = 1, reach = 1;
   std::uint64_t fingerprint = 0;
 
+  void set_tied_weight(double weight) { tied_weight = 3 * weight > n * (1 + rank_slack) ? weight : 0; }
   bool mostly_tied() const { return detail::mostly_tied(n, tied_weight); }
   /// Residuals below this are rounding, so no threshold goes under it.
   double least_tau() const { return std::max(1e-12 * scale, 1e-300); }
@@ -117,8 +118,7 @@ inline ResponsePass scale_response(PassRunner& rows, const InitialScan::Summary&
 
 inline void complete_response(const ResponsePass::Summary& summary, Response& response) {
   response.fingerprint = summary.fingerprint;
-  const double tied = summary.tied_weights.maxCoeff();
-  if (3 * tied > response.n * (1 + rank_slack)) response.tied_weight = tied;
+  response.set_tied_weight(summary.tied_weights.maxCoeff());
   response.magnitudes = summary.magnitudes.points();
   response.scale =
       sorted_value_at(response.magnitudes, 0.25 * total_weight(response.magnitudes)).value_or(response.scale);
@@ -144,12 +144,18 @@ inline UnpenalizedProblem prepare_problem(PassRunner rows, const CommonOptions& 
   return {std::move(rows), std::move(gram), std::move(response)};
 }
 
+/// Fills in the `response` of a problem whose design is already prepared.
+inline void describe_response(UnpenalizedProblem& problem, WeightType type) {
+  const InitialScan::Summary scan = scan_rows(problem.rows, false);
+  complete_response(problem.rows.run(scale_response(problem.rows, scan, type, problem.response)),
+                    problem.response);
+}
+
 /// Another y on the design and weights of a prepared problem in memory. Several threads may call it at once.
 inline UnpenalizedProblem with_response(const UnpenalizedProblem& prepared, const double* y,
                                         WeightType type) {
   UnpenalizedProblem other{prepared.rows.with_response(y, prepared.rows.data().weights), prepared.gram, {}};
-  const InitialScan::Summary scan = scan_rows(other.rows, false);
-  complete_response(other.rows.run(scale_response(other.rows, scan, type, other.response)), other.response);
+  describe_response(other, type);
   return other;
 }
 

@@ -62,7 +62,7 @@ class RoundingGuard {
 
   /// Whether to take an IRLS step in place of one that overflows. Two in a row would not help.
   bool refuses(const Vector& step) {
-    refused_ = !refused_ && !(step.cwiseAbs().maxCoeff() < largest_step);
+    refused_ = !refused_ && !(step.lpNorm<Eigen::Infinity>() < largest_step);
     return refused_;
   }
 
