@@ -13,6 +13,7 @@ import numpy as np
 from .._errors import TooLargeError
 from .._optional import require
 from .factors import Category, Factor
+from .labels import listed
 from .syntax import Term, factors_of, is_literal
 
 # An indexed entry costs the solvers about as much as ten dense ones, and narrow matrices gain nothing.
@@ -29,11 +30,11 @@ class _Part(NamedTuple):
 
     values: Any
     codes: np.ndarray | None
-    suffixes: Sequence[str]
+    names: Sequence[str]
 
     @property
     def entries_per_row(self) -> float:
-        return len(self.suffixes) if self.codes is None else self.values.nnz / self.values.shape[0]
+        return len(self.names) if self.codes is None else self.values.nnz / self.values.shape[0]
 
     def matrix(self, as_sparse: bool) -> Any:
         if as_sparse:
@@ -94,38 +95,38 @@ def _full_rank_blocks(terms: list[Term], spanning: Collection[str]) -> dict[Term
 class Design:
     """The columns of some terms on one set of rows. A category's `values` must be codes into its `levels`."""
 
-    def __init__(self, blocks: Sequence[Sequence[Block]], factors: Mapping[str, Factor], rows: int) -> None:
-        part = functools.cache(lambda code, reduced: _part(factors[code], reduced))
+    def __init__(self, blocks: Sequence[Sequence[Block]], factors: Mapping[str, Factor], labels: Mapping[str, str], rows: int) -> None:
+        part = functools.cache(lambda code, reduced: _part(factors[code], reduced, labels[code]))
         self._rows = rows
         self._blocks = [
-            (term, scale, {code: part(code, reduced) for code, reduced in members})
+            (term, scale, [part(code, reduced) for code, reduced in members])
             for term, own in enumerate(blocks)
             for scale, members in own
             if members
         ]
-        self._widths = [math.prod(len(one.suffixes) for one in parts.values()) for *_, parts in self._blocks]
+        self._widths = [math.prod(len(one.names) for one in parts) for *_, parts in self._blocks]
         if sum(self._widths) > _MOST_COLUMNS:
             raise TooLargeError(
                 f"The formula makes {sum(self._widths):,} columns; the limit is {_MOST_COLUMNS:,}: absorb "
                 "categories with many levels, as in 'y ~ x | firm'"
             )
 
-    def names(self, labels: Mapping[str, str]) -> list[tuple[int, str]]:
+    def names(self) -> list[tuple[int, str]]:
         """Return each column's term and name. Within a block the first factor varies fastest."""
         names = []
         for term, _, parts in self._blocks:
-            own = [[labels[code] + suffix for suffix in part.suffixes] for code, part in parts.items()]
-            names += [(term, ":".join(pieces[::-1])) for pieces in itertools.product(*own[::-1])]
+            cells = itertools.product(*(part.names for part in reversed(parts)))
+            names += [(term, ":".join(reversed(cell))) for cell in cells]
         return names
 
     def matrix(self) -> Any:
         """Return the columns: an array in column order, or a CSR matrix."""
         width = sum(self._widths)
-        entries = sum(math.prod(one.entries_per_row for one in parts.values()) for *_, parts in self._blocks)
+        entries = sum(math.prod(one.entries_per_row for one in parts) for *_, parts in self._blocks)
         as_sparse = width >= _SPARSE_WIDTH and entries <= _SPARSE_SHARE * width
         multiply = _sparse_product if as_sparse else _dense_product
         products = (
-            (scale, functools.reduce(multiply, (part.matrix(as_sparse) for part in parts.values())))
+            (scale, functools.reduce(multiply, (part.matrix(as_sparse) for part in parts)))
             for _, scale, parts in self._blocks
         )
         if as_sparse:
@@ -136,21 +137,21 @@ class Design:
         return matrix
 
 
-def _part(factor: Factor, reduced: bool) -> _Part:
+def _part(factor: Factor, reduced: bool, label: str) -> _Part:
     if not isinstance(factor, Category):
-        if not reduced:
-            return _Part(factor.values, None, factor.suffixes)
-        kept = [position for position, suffix in enumerate(factor.suffixes) if suffix != factor.redundant]
-        return _Part(factor.values[:, kept], None, [factor.suffixes[position] for position in kept])
+        kept = [j for j, suffix in enumerate(factor.suffixes) if not reduced or suffix != factor.redundant]
+        values = factor.values[:, kept] if reduced else factor.values
+        return _Part(values, None, [label + factor.suffixes[j] for j in kept])
     levels = require("pandas").Series(factor.levels, dtype=object)
-    coding = require("formulaic.transforms").encode_contrasts(
-        levels, factor.contrasts, levels=factor.levels, reduced_rank=reduced, output="sparse"
-    )
+    try:
+        coding = require("formulaic.transforms").encode_contrasts(
+            levels, factor.contrasts, levels=factor.levels, reduced_rank=reduced, output="sparse"
+        )
+    except (ValueError, TypeError, IndexError) as error:
+        raise ValueError(f"Cannot code {label}, whose levels are {listed(factor.levels)}: {error}") from error
     metadata = coding.__formulaic_metadata__
-    suffixes = [metadata.format.format(name="", field=field) for field in metadata.column_names]
-    return _Part(
-        require("scipy.sparse").csr_array(coding.__wrapped__, dtype=np.float64), factor.values, suffixes
-    )
+    names = [metadata.format.format(name=label, field=field) for field in metadata.column_names]
+    return _Part(require("scipy.sparse").csr_array(coding.__wrapped__, dtype=np.float64), factor.values, names)
 
 
 def _dense_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

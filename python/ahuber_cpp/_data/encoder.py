@@ -101,13 +101,13 @@ class Encoder(Stored):
         self._refuse_infinite(coded, index)
 
         self.blocks = self._blocks(coded)
-        y, X = Design(blocks_of(responses, {}), coded, len(index)), Design(self.blocks, coded, len(index))
-        names, self.terms = X.names(labels), {}
+        y, X = (Design(blocks, coded, labels, len(index)) for blocks in (blocks_of(responses, {}), self.blocks))
+        names, self.terms = X.names(), {}
         for position, (term, _) in enumerate(names):
             self.terms.setdefault(self.parsed.name(terms[term]), []).append(position)
         return (
             NamedMatrix(X.matrix(), [name for _, name in names], index, self.terms),
-            NamedMatrix(y.matrix(), [name for _, name in y.names(labels)], index),
+            NamedMatrix(y.matrix(), [name for _, name in y.names()], index),
             self._absorbed(factors),
         )
 
@@ -253,7 +253,7 @@ class Encoder(Stored):
                 codes = known_codes(factor.values, levels, self.parsed.labels[code])
                 coded[code] = factor._replace(values=codes, levels=levels)
         self._refuse_infinite(coded, index[rows])
-        matrix = Design(self.blocks or self._blocks(coded), coded, len(rows)).matrix()
+        matrix = Design(self.blocks or self._blocks(coded), coded, self.parsed.labels, len(rows)).matrix()
         if self.relation is not None and not (identified := self._identified(matrix, index[rows])).all():
             matrix, rows, factors = matrix[identified], rows[identified], _take(factors, identified)
         matrix = matrix if self.selected is None else matrix[:, self.selected]

@@ -101,8 +101,6 @@ class _Rewriter(ast.NodeTransformer):
         return self._hook("stored", node.id) if self._as_stored and node.id in self.columns else node
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        if isinstance(node.op, ast.BitXor):
-            raise ValueError("write ** for a power, or != for an exclusive or, in place of ^")
         visit = self._stored if isinstance(node.op, _BIT_OPERATORS) else self._floats
         return ast.BinOp(visit(node.left), node.op, visit(node.right))
 
@@ -190,7 +188,7 @@ class Evaluation:
         labels = factor.values
         if labels.dtype.kind == "f" and set(sources) <= set("biuM") and (np.asarray(labels) % 1 == 0).all():
             # Whole numbers were floats only for the arithmetic.
-            labels = labels.astype(np.int64)
+            labels = plain(labels.astype(np.int64)).array
         return factor._replace(values=labels), self._missing | np.asarray(labels.isna())
 
     def _run(self, code: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import keyword
 import re
 import unicodedata
@@ -150,6 +151,15 @@ class _Renamer:
         return column_of.get(code) or re.sub(names, spelt, code)
 
 
+def _check_code(code: str, label: str) -> None:
+    try:
+        nodes = [] if code.isidentifier() and not keyword.iskeyword(code) else ast.walk(ast.parse(code, mode="eval"))
+    except SyntaxError:
+        raise ValueError(f"data has no column named {label!r}") from None
+    if any(isinstance(node, ast.BitXor) for node in nodes):
+        raise ValueError(f"Cannot evaluate {label}: write ** for a power, or != for an exclusive or")
+
+
 def parse(formula: str, columns: Sequence[str], reserved: Collection[str] = ()) -> Formula:
     """Parse a formula. A dot stands for the columns that are not `reserved`, responses or absorbed."""
     formulaic = require("formulaic")
@@ -161,7 +171,8 @@ def parse(formula: str, columns: Sequence[str], reserved: Collection[str] = ()) 
     except (require("formulaic.errors").FormulaicError, SyntaxError, ValueError, TypeError) as error:
         # The rest repeats the formula, with a terminal's colour codes.
         reason = str(error).partition("\n")[0]
-        raise ValueError(f"Cannot evaluate the formula {formula!r}: {reason}") from None
+        cure = "; code beyond one call goes inside I(...)" if isinstance(error, SyntaxError) and ")." in formula else ""
+        raise ValueError(f"Cannot evaluate the formula {formula!r}: {reason}{cure}") from None
 
     right = getattr(parsed, "rhs", None)
     sides: list[Any] = [getattr(parsed, "lhs", None), *(right if isinstance(right, tuple) else [right])]
@@ -181,6 +192,8 @@ def parse(formula: str, columns: Sequence[str], reserved: Collection[str] = ()) 
     # An absorbed year is a category, even where a term has it as a number. The brackets set its code apart.
     labels |= {f"({code})": renamer.label(code, column_of) for code in factors_of(effects)}
     effects = [tuple(f"({code})" for code in term) for term in effects]
+    for code, label in labels.items():
+        _check_code(code, label)
     if twice := [term for term in responses if term in terms]:
         raise ValueError(
             f"The response {labels[twice[0][-1]]} is also on the right of the formula: remove it"
