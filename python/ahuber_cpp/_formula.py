@@ -10,12 +10,12 @@ from typing import Any, overload
 import numpy as np
 
 from ._data.encoder import Encoder, refuse_rows
+from ._data.formula.syntax import INTERCEPT
+from ._data.formula.table import Table, names_among
 from ._data.frames import NamedMatrix
 from ._data.inputs import as_vector
 from ._data.labels import encode_labels, listed
 from ._data.sparse import is_sparse
-from ._data.syntax import INTERCEPT
-from ._data.table import Table, names_among
 from ._errors import AliasedWarning, MeanShiftWarning, substituting, warn
 from ._fit import fit
 from ._optional import require

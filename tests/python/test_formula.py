@@ -1,6 +1,7 @@
 """Formulas give the fit of the design built by hand, on the complete rows."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -137,6 +138,17 @@ def test_a_pickle_holds_no_rows_and_no_foreign_classes(data):
     small, large = stored(data), stored(pd.concat([data] * 20))
     assert len(large) < len(small) + 1000
     assert b"formulaic" not in small and b"pandas" not in small
+
+
+def test_formulas_stored_in_format_1_predict_as_they_did():
+    sample = pickle.loads((Path(__file__).parent / "samples" / "format_1_formulas.pickle").read_bytes())
+    for stored, predictions in sample["fits"]:
+        fit = pickle.loads(stored)
+        if "^" in fit.formula:
+            with pytest.raises(ValueError, match="exclusive or.*fit again"):
+                fit.predict(sample["rows"])
+        else:
+            assert_allclose(fit.predict(sample["rows"]), predictions, err_msg=fit.formula)
 
 
 def test_penalties_and_several_responses(data):

@@ -100,7 +100,14 @@ def test_summaries_of_a_column_are_those_of_the_training_rows(data, term):
 
 @pytest.mark.parametrize(
     "term",
-    ["pd.qcut(z, 4)", "pd.cut(z, 3)", "z.rank()", "lag(z)", "z.cumsum()", "I(z.groupby(g).transform('mean'))"],
+    [
+        "pd.qcut(z, 4)",
+        "pd.cut(z, 3)",
+        "z.rank()",
+        "lag(z)",
+        "z.cumsum()",
+        "I(z.groupby(g).transform('mean'))",
+    ],
 )
 def test_a_term_that_depends_on_other_rows_fits_but_does_not_predict(data, term):
     fit = least_squares(f"y ~ {term}", data, context={"pd": pd})

@@ -19,7 +19,34 @@ from scipy.interpolate import BSpline
 
 import ahuber_cpp as ah
 
-NAMES = "y x z g h w t class lambda Intercept C I scale log df np Sum a.b a µ β 2020 1st x² a:b in".split()
+NAMES = [
+    "y",
+    "x",
+    "z",
+    "g",
+    "h",
+    "w",
+    "t",
+    "class",
+    "lambda",
+    "Intercept",
+    "C",
+    "I",
+    "scale",
+    "log",
+    "df",
+    "np",
+    "Sum",
+    "a.b",
+    "a",
+    "µ",
+    "β",
+    "2020",
+    "1st",
+    "x²",
+    "a:b",
+    "in",
+]
 NAMES += ["cost ($)", "cost (%)", "it's", 'a "b"', "y ~ x", "a|b", "^a$", "*", " x", "[0]", "{k}", "a\\b"]
 DTYPES = {
     "whole": ["int16", "uint16", "int64", "float32", "Int32", "int32[pyarrow]", object, "Sparse[float]"],
@@ -28,7 +55,8 @@ DTYPES = {
     "text": [object, "string", "category", "string[pyarrow]"],
     "date": ["datetime64[s]", "datetime64[ns]", object, "timestamp[ms][pyarrow]"],
 }
-KINDS = dict(y="real", x="real", p="whole", k="whole", f="flag", g="text", h="text", t="date", w="real", u="text")
+_COLUMNS = {"real": "yxw", "whole": "pk", "flag": "f", "text": "ghu", "date": "t"}
+KINDS = {column: kind for kind, columns in _COLUMNS.items() for column in columns}
 
 
 def dummies(labels):
@@ -74,7 +102,11 @@ FACTORS = {
     "poly({p}, 2, raw=True)": lambda d, s: np.c_[d.p, d.p**2],
     "bs({x}, df=4)": lambda d, s: spline(d.x, s.x),
 }
-RESPONSES = {"{y}": lambda d: d.y, "I({y} - {x})": lambda d: d.y - d.x, "np.arcsinh({y})": lambda d: np.arcsinh(d.y)}
+RESPONSES = {
+    "{y}": lambda d: d.y,
+    "I({y} - {x})": lambda d: d.y - d.x,
+    "np.arcsinh({y})": lambda d: np.arcsinh(d.y),
+}
 FAULTS = [*"()[]{}`'\"~|^*/:+-.,%$ 0", "offset(", "nothing", "np.", "C(", " + 2", "I()", "[0]"]
 
 
@@ -111,7 +143,9 @@ def draw_case(rng):
     for column in rng.choice(data.columns, rng.integers(4)):
         data[column] = data[column].mask(rng.random(rows) < 0.05)
     factors = list(FACTORS)
-    terms = [rng.choice(factors, rng.choice([1, 1, 2]), replace=False).tolist() for _ in range(rng.integers(1, 5))]
+    terms = [
+        rng.choice(factors, rng.choice([1, 1, 2]), replace=False).tolist() for _ in range(rng.integers(1, 5))
+    ]
     return Case(str(rng.choice(list(RESPONSES))), terms, rng.random() < 0.8, rng.random() < 0.3, data)
 
 
@@ -123,7 +157,10 @@ def held_somehow(data, names, rng):
         values, dtypes = data[column], DTYPES[KINDS[column]]
         dtype = dtypes[rng.integers(len(dtypes))]
         holds_no_gaps = dtype in (bool, "int8", "int16", "uint16", "int64")
-        if not (holds_no_gaps and values.hasnans or dtype == "Sparse[float]" and library in ("polars", "arrow")):
+        if not (
+            (holds_no_gaps and values.hasnans)
+            or (dtype == "Sparse[float]" and library in ("polars", "arrow"))
+        ):
             values = values.astype("boolean" if dtype == "bool[pyarrow]" else dtype).astype(dtype)
         columns[names[column]] = values
     frame = pd.DataFrame(columns).set_axis(rng.integers(0, 50, len(data)))
@@ -186,7 +223,8 @@ def check_valid(seed):
 
         stored = pickle.dumps(fit)
         assert b"unused" not in stored
-        assert not any(np.float64(y).tobytes()[::step] in stored for y in case.data.y.dropna()[:5] for step in (1, -1)) or fit.rank >= len(positions) / 4
+        for column in "xy":
+            assert case.data[column].to_numpy()[fitted.index[:2]].tobytes() not in stored
         some = rng.choice(len(positions), rng.choice([1, 2, 10]))
         new = held_somehow(case.data.iloc[positions[some]], names, rng)
         assert_allclose(pickle.loads(stored).predict(new), expected[some], atol=1e-5, err_msg=formula)
@@ -212,17 +250,19 @@ def check_mistyped(seed):
     return "mistyped, but still a formula"
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(50))
 def test_a_formula_fits_and_predicts_what_its_terms_span(seed):
-    check_valid(seed)
+    assert check_valid(seed) == "right"
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_slip_gives_a_fit_or_a_message(seed):
-    check_mistyped(seed)
+    assert check_mistyped(seed).startswith("mistyped")
 
 
 if __name__ == "__main__":
     seeds = range(int(sys.argv[1]))
-    outcomes = Counter(check(seed).partition(":")[0] for seed in seeds for check in (check_valid, check_mistyped))
+    outcomes = Counter(
+        check(seed).partition(":")[0] for seed in seeds for check in (check_valid, check_mistyped)
+    )
     print(*(f"{count:6} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")

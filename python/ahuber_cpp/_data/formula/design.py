@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import TooLargeError
-from .._optional import require
+from ..._errors import TooLargeError
+from ..._optional import require
+from ..labels import listed
 from .factors import Category, Factor
-from .labels import listed
 from .syntax import Term, factors_of, is_literal
 
 # An indexed entry costs the solvers about as much as ten dense ones, and narrow matrices gain nothing.
@@ -95,7 +95,13 @@ def _full_rank_blocks(terms: list[Term], spanning: Collection[str]) -> dict[Term
 class Design:
     """The columns of some terms on one set of rows. A category's `values` must be codes into its `levels`."""
 
-    def __init__(self, blocks: Sequence[Sequence[Block]], factors: Mapping[str, Factor], labels: Mapping[str, str], rows: int) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Sequence[Block]],
+        factors: Mapping[str, Factor],
+        labels: Mapping[str, str],
+        rows: int,
+    ) -> None:
         part = functools.cache(lambda code, reduced: _part(factors[code], reduced, labels[code]))
         self._rows = rows
         self._blocks = [
@@ -151,7 +157,9 @@ def _part(factor: Factor, reduced: bool, label: str) -> _Part:
         raise ValueError(f"Cannot code {label}, whose levels are {listed(factor.levels)}: {error}") from error
     metadata = coding.__formulaic_metadata__
     names = [metadata.format.format(name=label, field=field) for field in metadata.column_names]
-    return _Part(require("scipy.sparse").csr_array(coding.__wrapped__, dtype=np.float64), factor.values, names)
+    return _Part(
+        require("scipy.sparse").csr_array(coding.__wrapped__, dtype=np.float64), factor.values, names
+    )
 
 
 def _dense_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from ..frames import is_table
 from .factors import transforms
-from .frames import is_table
 
 
 def usable(names: Collection[str], scope: Mapping[str, Any], rows: int) -> dict[str, Any]:

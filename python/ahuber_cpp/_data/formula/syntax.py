@@ -9,14 +9,14 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from .._optional import require
+from ..._optional import require
 
 Term = tuple[str, ...]
 """The code of each factor; the intercept is ``("1",)``."""
 
 INTERCEPT: Term = ("1",)
 
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"""\bQ\(\s*(?P<q>'[^']*'|"[^"]*")\s*\)
     | (?P<text>(?:\b[rR])?(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"))
     | `(?P<quoted>[^`]*)`
@@ -27,7 +27,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"[\d.]+(?:[eE]\d*)?")
-_NAMESPACES = ("np", "contr")
+NAMESPACES = ("np", "contr")
 
 
 class Formula(NamedTuple):
@@ -40,6 +40,11 @@ class Formula(NamedTuple):
     """The column that each safe name stands for."""
     labels: dict[str, str]
     """Each factor as the user spelt it, by its code."""
+
+    @property
+    def predictors(self) -> list[str]:
+        """The factors on the right of the formula."""
+        return factors_of([*self.terms, *self.absorbed])
 
     def name(self, term: Term) -> str:
         """Return a term as the user spelt it."""
@@ -56,15 +61,6 @@ def factors_of(terms: Sequence[Term]) -> list[str]:
     return list(dict.fromkeys(code for term in terms for code in term if not is_literal(code)))
 
 
-def words_of(formula: str) -> set[str]:
-    """Return all that may be the names of columns, for when the data are not at hand."""
-    words = {
-        token["q"][1:-1] if token["q"] else token["quoted"] or (token["word"] or "").partition(".")[0]
-        for token in _TOKEN.finditer(formula)
-    }
-    return words.difference([""], keyword.kwlist, _NAMESPACES)
-
-
 class _Renamer:
     """Rewrites a formula token by token, with safe names for columns and Python's spelling of R's ``^``."""
 
@@ -73,11 +69,11 @@ class _Renamer:
         self.safe: dict[str, str] = {}
         self.spelling: dict[str, str] = {}
         self.not_predictors: set[str] = set()
-        self._functions = {*re.findall(r"(\w+)\(", formula), *_NAMESPACES}
+        self._functions = {*re.findall(r"(\w+)\(", formula), *NAMESPACES}
         self._taken = {*re.findall(r"\w+", formula), *columns}
         self._depth = 0
         self._side = "responses"
-        self.text = _TOKEN.sub(self._rewrite, formula)
+        self.text = TOKEN.sub(self._rewrite, formula)
 
     def safe_name(self, column: str) -> str:
         """Return an identifier that means this column and nothing else."""
@@ -122,7 +118,7 @@ class _Renamer:
         parts = word.split(".")
         for count in range(len(parts) - is_called, 0, -1):
             start = ".".join(parts[:count])
-            if start in self.columns and not is_literal(word) and (start == word or start not in _NAMESPACES):
+            if start in self.columns and not is_literal(word) and (start == word or start not in NAMESPACES):
                 return self._column(start, start) + word[len(start) :] if start else word
         return word
 
@@ -153,7 +149,11 @@ class _Renamer:
 
 def _check_code(code: str, label: str) -> None:
     try:
-        nodes = [] if code.isidentifier() and not keyword.iskeyword(code) else ast.walk(ast.parse(code, mode="eval"))
+        nodes = (
+            []
+            if code.isidentifier() and not keyword.iskeyword(code)
+            else ast.walk(ast.parse(code, mode="eval"))
+        )
     except SyntaxError:
         raise ValueError(f"data has no column named {label!r}") from None
     if any(isinstance(node, ast.BitXor) for node in nodes):
@@ -171,7 +171,11 @@ def parse(formula: str, columns: Sequence[str], reserved: Collection[str] = ()) 
     except (require("formulaic.errors").FormulaicError, SyntaxError, ValueError, TypeError) as error:
         # The rest repeats the formula, with a terminal's colour codes.
         reason = str(error).partition("\n")[0]
-        cure = "; code beyond one call goes inside I(...)" if isinstance(error, SyntaxError) and ")." in formula else ""
+        cure = (
+            "; code beyond one call goes inside I(...)"
+            if isinstance(error, SyntaxError) and ")." in formula
+            else ""
+        )
         raise ValueError(f"Cannot evaluate the formula {formula!r}: {reason}{cure}") from None
 
     right = getattr(parsed, "rhs", None)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import ast
 import datetime
 import functools
 import numbers
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._optional import require
+from ..._optional import require
+from .rewriter import compile_factor, names_in
+from .syntax import Formula, factors_of
 from .table import as_numbers, plain
 
 _SINGLE_VALUES = (numbers.Number, np.generic, str, datetime.date, datetime.timedelta)
-_BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.LShift, ast.RShift)
 _FROM_R = {
     "offset": "subtract it from the response, as in I(y - z) ~ x",
     "factor": "write C(g)",
@@ -60,90 +60,6 @@ def transforms() -> dict[str, Any]:
     return {**theirs, "C": Category, "Q": theirs["I"], "hashed": hashed, "exp10": lambda x: 10.0**x}
 
 
-class _Rewriter(ast.NodeTransformer):
-    """Routes the parts of an expression through the hooks of `Evaluation`.
-
-    A column's name gives floats, except where labels, bits or positions are meant.
-    """
-
-    def __init__(self, columns: Collection[str], summaries: Mapping[str, Any]) -> None:
-        self.columns, self.summaries = columns, summaries
-        self.names: set[str] = set()
-        self._as_stored = False
-
-    @staticmethod
-    def _hook(name: str, *arguments: Any) -> ast.expr:
-        nodes = [ast.Constant(one) if isinstance(one, str) else one for one in arguments]
-        return ast.Call(ast.Attribute(ast.Name("__hooks__", ast.Load()), name, ast.Load()), nodes, [])
-
-    def _stored(self, node: ast.expr) -> Any:
-        """Visit a node that, if it is a column, keeps its type."""
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and node.args:
-            node = node.args[0]
-        if isinstance(node, ast.Name) and node.id in self.columns:
-            return self._hook("stored", node.id)
-        return self.visit(node)
-
-    def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)):
-            # Their bodies run once for each row, and are left as they are.
-            self.names |= {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
-            return node
-        if not isinstance(node, (ast.Call, ast.Attribute, ast.Subscript)):
-            return super().visit(node)
-        key = ast.unparse(node)
-        if key in self.summaries:
-            return self._hook("recall", key)
-        return self._hook("remember", key, super().visit(node))
-
-    def visit_Name(self, node: ast.Name) -> Any:
-        self.names.add(node.id)
-        return self._hook("stored", node.id) if self._as_stored and node.id in self.columns else node
-
-    def visit_BinOp(self, node: ast.BinOp) -> Any:
-        visit = self._stored if isinstance(node.op, _BIT_OPERATORS) else self._floats
-        return ast.BinOp(visit(node.left), node.op, visit(node.right))
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        visit = self._stored if isinstance(node.op, ast.Invert) else self._floats
-        return ast.UnaryOp(node.op, visit(node.operand))
-
-    def _floats(self, node: ast.expr) -> Any:
-        """Visit an operand, which as a comparison or a date's year would not be a float."""
-        has_rows = any(isinstance(name, ast.Name) and name.id in self.columns for name in ast.walk(node))
-        return (
-            self._hook("floats", self.visit(node)) if has_rows and not self._as_stored else self.visit(node)
-        )
-
-    def visit_Subscript(self, node: ast.Subscript) -> Any:
-        value, before, self._as_stored = self.visit(node.value), self._as_stored, True
-        position, self._as_stored = self.visit(node.slice), before
-        return ast.Subscript(value, position, node.ctx)
-
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
-        visit = self._stored if node.attr in ("astype", "map") else self.visit
-        return ast.Attribute(visit(node.value), node.attr, node.ctx)
-
-    def visit_Call(self, node: ast.Call) -> Any:
-        key, name = ast.unparse(node), ast.unparse(node.func)
-        takes_labels = name in ("C", "hashed", "pd.Categorical")
-        arguments = [
-            self._stored(argument) if takes_labels and position == 0 else self.visit(argument)
-            for position, argument in enumerate(node.args)
-        ]
-        function = self._hook("with_state", key, self.visit(node.func))
-        return ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])
-
-
-def names_in(code: str, summaries: Collection[str] = ()) -> set[str]:
-    """Return the names that a factor reads, outside the parts whose values are among `summaries`."""
-    if code.isidentifier():
-        return {code}
-    rewriter = _Rewriter((), dict.fromkeys(summaries))
-    rewriter.visit(ast.parse(code, mode="eval"))
-    return rewriter.names
-
-
 class Evaluation:
     """Evaluates factors on one set of rows.
 
@@ -153,6 +69,7 @@ class Evaluation:
 
     def __init__(
         self,
+        formula: Formula,
         columns: Mapping[str, Any],
         rows: int,
         scope: Mapping[str, Any],
@@ -160,13 +77,14 @@ class Evaluation:
         summaries: dict[str, Any],
         learn_from: np.ndarray | None = None,
     ) -> None:
-        self.columns, self.rows, self.scope = columns, rows, scope
+        self.formula, self.columns, self.rows, self.scope = formula, columns, rows, scope
         self.states, self.summaries, self.learn_from = states, summaries, learn_from
         self._missing = np.zeros(rows, dtype=bool)
 
-    def factor(self, code: str, label: str, *, as_labels: bool = False) -> tuple[Factor, np.ndarray]:
+    def factor(self, code: str, *, as_labels: bool = False) -> tuple[Factor, np.ndarray]:
         """Return a factor, and the rows where it has no value."""
         self._missing = np.zeros(self.rows, dtype=bool)
+        label, as_labels = self.formula.labels[code], as_labels or code in factors_of(self.formula.absorbed)
         try:
             name = code.strip("()")
             value = self.columns[name] if name in self.columns else self._run(code)
@@ -184,7 +102,7 @@ class Evaluation:
             raise ValueError(f"Cannot evaluate {label}: {error}") from error
         if isinstance(factor, Numbers):
             return factor, self._missing | np.isnan(factor.values).any(axis=1)
-        sources = [self.columns[name].dtype.kind for name in names_in(code) if name in self.columns]
+        sources = [self.columns[name].dtype.kind for name in names_in([code]) if name in self.columns]
         labels = factor.values
         if labels.dtype.kind == "f" and set(sources) <= set("biuM") and (np.asarray(labels) % 1 == 0).all():
             # Whole numbers were floats only for the arithmetic.
@@ -192,12 +110,9 @@ class Evaluation:
         return factor._replace(values=labels), self._missing | np.asarray(labels.isna())
 
     def _run(self, code: str) -> Any:
-        rewriter = _Rewriter(self.columns, self.summaries)
-        tree = ast.fix_missing_locations(rewriter.visit(ast.parse(code, mode="eval")))
-        floats = {name: self.floats(self.columns[name]) for name in rewriter.names if name in self.columns}
-        return eval(
-            compile(tree, "<formula>", "eval"), {**transforms(), **self.scope, **floats, "__hooks__": self}
-        )
+        compiled, names = compile_factor(code, self.columns, self.summaries)
+        floats = {name: self.floats(self.columns[name]) for name in names if name in self.columns}
+        return eval(compiled, {**transforms(), **self.scope, **floats, "__hooks__": self})
 
     def _as_factor(self, value: Any) -> Factor:
         metadata = getattr(value, "__formulaic_metadata__", None)
@@ -227,7 +142,7 @@ class Evaluation:
             raise ValueError("it holds complex numbers")
         return plain(value)
 
-    # The hooks that `_Rewriter` calls.
+    # The hooks that the compiled code calls.
 
     def stored(self, name: str) -> Any:
         """Return a column with its own type."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._optional import require
+from ..._optional import require
+from ..labels import as_list, factorize, known_codes, listed
 from .factors import Category
-from .labels import as_list, factorize, known_codes, listed
 
 # Up to this many distinct numbers among text may well be a scale, such as "1", "2", "3" and "4+".
 _FEW_LEVELS = 10

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._optional import require
-from .frames import as_narwhals, column_names, is_frame, is_pandas, take_columns
-from .inputs import is_dask, shared_index
-from .labels import label_columns
+from ..._optional import require
+from ..frames import as_narwhals, column_names, is_frame, is_pandas, take_columns
+from ..inputs import is_dask, shared_index
+from ..labels import label_columns
 
 _KINDS = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64", "M": "dates", "m": "durations"}
 _NUMBERS = ("bool", "int64", "uint64", "float64")
