@@ -160,6 +160,8 @@ def _weights(table: Table, given: Any) -> np.ndarray:
 
 def _fit_without_aliased(X: NamedMatrix, y: NamedMatrix, encoder: Encoder, options: dict[str, Any]) -> Any:
     """Fit, and if columns depend on earlier ones fit again without them, as R does."""
+    if empty := sorted(set(map(encoder.parsed.name, encoder.parsed.terms)).difference(X.terms or (), [""])):
+        warn(f"Dropped as aliased, for having a category with one level: {listed(empty)}", AliasedWarning)
     with substituting({AliasedWarning: None}):
         result = fit(X, y, **options)
     aliased = list((result[0] if isinstance(result, MultiFit) else result).aliased)

@@ -85,6 +85,18 @@ def test_no_term_hides_a_missing_value(data, term):
     assert_allclose(fit.predict(data), np.r_[np.full(20, np.nan), expected.fitted])
 
 
+def test_a_null_in_an_arrow_dictionary_drops_its_row(data):
+    labels = pa.array([None, *data.g[1:]]).dictionary_encode()
+    fit = least_squares("y ~ g", pa.table({"y": data.y, "g": labels}))
+    assert fit.n_dropped == 1
+    assert_allclose(fit.fitted, least_squares("y ~ g", data[1:]).fitted)
+
+
+def test_a_category_with_one_level_is_named(data):
+    with pytest.warns(ah.AliasedWarning, match="one level: 'g'"):
+        assert least_squares("y ~ x + g", data[data.g == "a"]).feature_names == ["x"]
+
+
 def test_a_removed_term_drops_no_rows(data):
     assert least_squares("y ~ . - z", data.assign(z=np.nan)).n_dropped == 0
 

@@ -140,7 +140,7 @@ def draw_case(rng):
             "u": [f"unused {row}" for row in range(rows)],
         }
     )
-    for column in rng.choice(data.columns, rng.integers(4)):
+    for column in rng.choice(data.columns, rng.integers(8)):
         data[column] = data[column].mask(rng.random(rows) < 0.05)
     factors = list(FACTORS)
     terms = [
@@ -176,7 +176,7 @@ def spelt(name, rng):
 
 
 def expected_fit(case):
-    """Return the rows that have weight, and least squares' fitted values there, from every dummy of each term."""
+    """Return the rows that have weight, and least squares' fitted values there, from every dummy."""
     text = case.formula({column: f"<{column}>" for column in KINDS}) + "<w>" * case.weighted
     rows = case.data.dropna(subset=[column for column in KINDS if f"<{column}>" in text])
     weights = rows.w.to_numpy() if case.weighted else np.ones(len(rows))

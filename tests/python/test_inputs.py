@@ -43,6 +43,7 @@ FORMS = {
     "pandas sparse, fill 1": pd.DataFrame(X, columns=NAMES).astype(pd.SparseDtype(float, 1.0)),
     "polars": pl.DataFrame(X, schema=NAMES),
     "polars mixed": pl.DataFrame(X, schema=NAMES).cast({"a": pl.Int8, "b": pl.Decimal(9, 2)}),
+    "arrow batch": pa.record_batch(dict(zip(NAMES, X.T, strict=True))),
     "arrow": pa.table(dict(zip(NAMES, X.T, strict=True))),
     **{
         form: sparse.coo_array(X).asformat(form) for form in ["coo", "csr", "csc", "lil", "dok", "dia", "bsr"]
@@ -117,6 +118,10 @@ def test_a_vector_is_one_column():
         pd.Series([1, pd.NA], dtype="Int64"),
         pd.Series([True, pd.NA], dtype="boolean"),
         pd.Series([1, pd.NA], dtype=object),
+        pd.Series([1, pd.NA], dtype="Int64").values,
+        pd.array([True, pd.NA], dtype="boolean"),
+        pa.array([1, None]),
+        pa.chunked_array([pa.array([1, None]).dictionary_encode()]),
         pl.Series([1, None]),
         pl.Series([True, None]),
     ],
@@ -205,3 +210,15 @@ def test_a_broken_index_pointer_is_refused(position, value):
     matrix.indptr[position] = value
     with pytest.raises(ValueError, match="X is a malformed sparse matrix"):
         as_matrix(matrix)
+
+
+def test_sparse_pandas_columns_of_mixed_types_stay_sparse():
+    frame = pd.get_dummies(list("abba"), sparse=True).assign(x=pd.arrays.SparseArray(X[:, 0], fill_value=0.0))
+    matrix = as_matrix(frame)
+    assert sparse.issparse(matrix)
+    assert_array_equal(matrix.toarray(), np.c_[[1, 0, 0, 1], [0, 1, 1, 0], X[:, 0]])
+
+
+def test_a_null_in_an_arrow_dictionary_is_missing():
+    table = pa.table({"x": pa.array([5.0, None, 7.0]).dictionary_encode(), "z": [1, 2, 3]})
+    assert_array_equal(as_matrix(table)[:, 0], [5, np.nan, 7])

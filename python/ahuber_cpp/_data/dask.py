@@ -153,7 +153,7 @@ class Partitions:
         groups = _aligned(groups, "groups", self._inputs[0])
         tasks = [dask.delayed(_levels)(number, *part) for number, part in enumerate(_parts(groups))]
         found = dask.compute(*tasks, optimize_graph=False)
-        levels = factorize([label for own in found for label in as_list(own)])[1]
+        levels = factorize([label for own in found for label in as_list(own)], "groups")[1]
         grouped = copy.copy(self)
         grouped._parts = _parts(*self._inputs, groups)
         grouped._levels = dask.delayed(levels, name=f"huber-levels-{uuid.uuid4().hex}")

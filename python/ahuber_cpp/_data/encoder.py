@@ -66,11 +66,8 @@ class Encoder(Stored):
         self, complete: np.ndarray, weighted: np.ndarray, scope: Mapping[str, Any]
     ) -> tuple[NamedMatrix, NamedMatrix, dict[str, Any]]:
         """Return X, y and the absorbed labels for those `complete` rows that the formula can be read at."""
-        responses, terms, _, columns, labels = formula = self.parsed
+        responses, terms, _, _, labels = formula = self.parsed
         factors, rows = learn_factors(formula, self.memory, self.table, complete, weighted, scope)
-        if not weighted[rows].any():
-            which = " with a positive weight" if len(rows) else ""
-            raise ValueError(f"data has no complete rows{which} for the formula {self.formula!r}")
 
         # Only rows of no weight can have a level that is not learnt.
         known = np.ones(len(rows), dtype=bool)
@@ -79,7 +76,7 @@ class Encoder(Stored):
                 codes, self.levels[code] = learn_levels(factor, weighted[rows], labels[code])
                 factors[code] = factor._replace(values=codes, levels=self.levels[code])
                 known &= codes >= 0
-                if code in columns and factor.values.dtype != "category":
+                if not code.startswith(("C(", "hashed(")) and factor.values.dtype != "category":
                     refuse_numbers_as_text(self.levels[code], len(rows), labels[code])
                 if code in factors_of(responses):
                     raise ValueError(f"The response {labels[code]} must hold numbers, not text or categories")

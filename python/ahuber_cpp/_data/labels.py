@@ -41,7 +41,7 @@ def encode_labels(
         for position, (title, column) in enumerate(columns):
             index = shared_index(index, **{name: column})
             _check_length(len(column), rows, name)
-            codes, levels = factorize(column)
+            codes, levels = factorize(column, name)
             if (codes < 0).any():
                 where = f", column {title!r}" if len(columns) > 1 else ""
                 raise ValueError(f"{name} has a missing label at row {codes.argmin()}{where}")
@@ -84,7 +84,7 @@ def label_columns(labels: Any, name: str, rows: int | None = None) -> list[tuple
     else:
         columns = [labels]
     if not columns or not all(_is_column(column) for column in columns):
-        raise ValueError(f"{name} must have one label for each row, in one or more columns")
+        raise ValueError(f"{name} must have one entry for each row")
     if named is not None:
         return [(str(title), column) for title, column in named]
     numbered = [name] if len(columns) == 1 else [f"{name}[{j}]" for j in range(len(columns))]
@@ -98,13 +98,18 @@ def _is_column(value: Any) -> bool:
     return sized and len(getattr(value, "shape", (0,))) == 1
 
 
-def factorize(column: Any) -> tuple[np.ndarray, np.ndarray]:
+def factorize(column: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Return one column's int64 codes, with -1 where the label is missing, and its levels."""
+    if hasattr(array := getattr(column, "array", column), "categories"):
+        # pandas has coded the rows already.
+        codes, used = _factorize_numbers(np.asarray(array.codes))
+        ranks, levels = factorize(np.asarray(array.categories)[used[used >= 0]], name)
+        return np.r_[used[used < 0], ranks][codes], levels
     if column_values(column, slice(0, _BLOCK)).dtype.kind in "biufmM":
         values = column_values(column)
         if values.dtype.kind != "O":
             return _factorize_numbers(values)
-    return _factorize_objects(column)
+    return _factorize_objects(column, name)
 
 
 def _factorize_numbers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,7 +121,7 @@ def _factorize_numbers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(values == values, codes, -1).astype(np.int64, copy=False), levels[levels == levels]
 
 
-def _factorize_objects(column: Any) -> tuple[np.ndarray, np.ndarray]:
+def _factorize_objects(column: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     first_row: dict[Any, int] = {}
     firsts = np.empty(len(column), np.int64)
     for start in range(0, len(column), _BLOCK):
@@ -125,7 +130,7 @@ def _factorize_objects(column: Any) -> tuple[np.ndarray, np.ndarray]:
             found = map(first_row.setdefault, block, range(start, len(column)))
             firsts[start : start + _BLOCK] = np.fromiter(found, np.int64, len(block))
         except TypeError as error:
-            raise ValueError(f"Labels must be single values, such as text or numbers: {error}") from None
+            raise ValueError(f"{name} must hold single values, such as text or numbers: {error}") from None
     levels = [label for label in first_row if type(label) is str or not is_missing(label)]
     with contextlib.suppress(TypeError):
         levels = _sorted(levels)
@@ -163,7 +168,7 @@ def as_list(levels: Any) -> list[Any]:
 
 def known_codes(column: Any, levels: Any, name: str) -> np.ndarray:
     """Return each new label's position in `levels`, or -1 where it is missing. An unseen one is an error."""
-    codes, found = factorize(column)
+    codes, found = factorize(column, name)
     position_of = {label: position for position, label in enumerate(as_list(levels))}
     labels = as_list(found)
     if unseen := [label for label in labels if label not in position_of]:

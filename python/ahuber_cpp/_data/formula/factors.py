@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._optional import require
+from ..labels import listed
 from .rewriter import compile_factor, names_in
 from .syntax import Formula, factors_of
 from .table import as_numbers, plain
@@ -99,7 +100,10 @@ class Evaluation:
         except MemoryError:
             raise
         except Exception as error:
-            raise ValueError(f"Cannot evaluate {label}: {error}") from error
+            used = [name for name in names_in([code]) if name in self.columns]
+            text = sorted(self.formula.columns[name] for name in used if self.columns[name].dtype.kind == "O")
+            note = f" ({listed(text)} holds text or categories)" if text else ""
+            raise ValueError(f"Cannot evaluate {label}: {error}{note}") from error
         if isinstance(factor, Numbers):
             return factor, self._missing | np.isnan(factor.values).any(axis=1)
         sources = [self.columns[name].dtype.kind for name in names_in([code]) if name in self.columns]
@@ -186,7 +190,7 @@ class Evaluation:
         if self.learn_from is not None:
             known = values[usable & self.learn_from]
             if np.isinf(known).any() or not len(known):
-                raise ValueError("its argument is infinite at some row, or missing at all")
+                raise ValueError("its argument is infinite at some row, or missing at every row")
             if len(known) < self.rows:
                 transform(known, *args, **options)
                 usable &= (known.min() <= values) & (values <= known.max())

@@ -24,7 +24,7 @@ def learn_levels(factor: Category, weighted: np.ndarray, label: str) -> tuple[np
     if values.dtype == "category":
         codes, found = values.codes, np.asarray(values.categories)
     else:
-        codes, found = factorize(values)
+        codes, found = factorize(values, label)
     has_weight = np.bincount(codes[weighted], minlength=len(found)) > 0
     return np.where(has_weight, np.cumsum(has_weight) - 1, -1)[codes], as_list(found[has_weight])
 
@@ -43,6 +43,6 @@ def refuse_numbers_as_text(levels: list[Any], rows: int, column: str) -> None:
     if suspect:
         found = f"numbers and the text {listed(stray)}" if stray else "numbers stored as text"
         raise ValueError(
-            f"The column {column!r} holds {found}: convert it, as with pandas.to_numeric(..., "
+            f"{column!r} holds {found}: convert it, as with pandas.to_numeric(..., "
             f"errors='coerce'), or write C({column}) if these are categories"
         )

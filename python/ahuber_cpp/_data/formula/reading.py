@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ..._optional import require
-from ..labels import as_list, known_codes
+from ..labels import as_list, known_codes, listed
 from .captured import capture, restore, usable
 from .factors import Evaluation, Factor, Numbers
 from .rewriter import names_in
@@ -53,7 +53,9 @@ def learn_factors(
     whole = {name: table[column] for name, column in sources(formula, codes, memory).items()}
     columns, rows = _complete_rows(whole, complete)
     if not weighted[rows].any():
-        return {}, rows
+        empty = [formula.columns[name] for name, column in whole.items() if len(table) and not column.count()]
+        cause = f": {listed(empty)} has no values" if empty else " with a positive weight" * bool(len(rows))
+        raise ValueError(f"data has no complete rows{cause}")
     scope = usable(names_in(codes).difference(columns), scope, len(table))
     learning = Evaluation(
         formula, columns, len(rows), scope, memory["states"], memory["summaries"], weighted[rows]
@@ -74,6 +76,8 @@ def learn_factors(
                 factor, missing = factor._replace(values=factor.values[rows]), missing[rows]
         factors[code] = factor
         present &= ~missing
+        if not (present & weighted[rows]).any():
+            raise ValueError(f"data has no complete rows at which {formula.labels[code]} has a value")
 
     predictors = formula.predictors
     memory["kinds"] = {name: kind_of(columns[name]) for name in sources(formula, predictors, memory)}

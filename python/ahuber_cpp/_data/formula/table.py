@@ -105,7 +105,10 @@ def _native(value: Any) -> Any:
         return pandas.Categorical(series.to_numpy(), categories=dtype.categories)
     if dtype == narwhals.Datetime and dtype.time_zone:
         return pandas.to_datetime(series.to_numpy(), utc=True).tz_convert(dtype.time_zone).array
-    return series.to_pandas().array if series.implementation.is_pyarrow() else series.to_numpy()
+    if series.implementation.is_pyarrow():
+        # Arrow's own conversion, since by way of numpy a dictionary's nulls become its last value.
+        return series.to_native().to_pandas().array
+    return series.to_numpy()
 
 
 def plain(column: Any) -> Any:
