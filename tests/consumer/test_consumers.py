@@ -11,9 +11,8 @@ HERE = Path(__file__).parent
 COMPILERS = ["g++", "clang++"]
 EIGENS = ["bundled", "installed"]
 METHODS = ["find_package", "add_subdirectory", "FetchContent"]
-# Each compiler meets each Eigen, and each method is used.
+# Each compiler meets each Eigen, and each method is used. The guide is g++ with an installed Eigen.
 USUAL_BUILDS = [
-    ("find_package", "g++", "installed"),
     ("find_package", "clang++", "bundled"),
     ("add_subdirectory", "clang++", "installed"),
     ("FetchContent", "g++", "bundled"),
