@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import itertools
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,25 +21,33 @@ from measure import fastest, peak_megabytes
 from penalized_oracle import violations, worst_violation
 from scipy import sparse
 from scipy.stats import gmean
-from simulate import Array, design, generator, linear, load_table, markdown_table
+from simulate import Array, design, generator, linear, load_table, lognormal, markdown_table
+from sklearn.linear_model import LassoCV
 
 import ahuber_cpp as ah
+from ahuber_cpp.sklearn import AdaptiveHuberLassoCV
 
 SHAPES = [(100, 1000, 0.5), (500, 5000, 0.5), (500, 2000, 0.95), (1000, 20_000, 0.5), (20_000, 500, 0.5)]
 # Past this many entries, hqreg and skglm take up to a quarter of a minute for each path.
 QUICK_ENTRIES = 3_000_000
+CV_SHAPES = {
+    "tall": [(1000, 20), (30_000, 20), (6000, 300), (100_000, 60)],
+    "wide": [(150, 800), (400, 6000)],
+}
+GLMNET_CV = rpeers.Peer("glmnet", "cv.glmnet(X, y, nfolds = 5)", 'coef(fit, s = "lambda.min")')
 
 
 def standardized(X: Array) -> Array:
     return np.asfortranarray((X - X.mean(axis=0)) / X.std(axis=0))
 
 
-def response(X: Any, *labels: object) -> Array:
-    """Draw y from ten of the columns, with t(2) noise."""
+def response(X: Any, *labels: object, skewed: bool = False) -> Array:
+    """Draw y from ten of the columns, with t(2) noise, or skewed noise of varying spread."""
     rng = generator("response", *labels)
     coef = np.zeros(X.shape[1])
     coef[rng.choice(len(coef), 10, replace=False)] = rng.choice([-1, 1], 10) * rng.uniform(1, 3, 10)
-    return X @ coef + rng.standard_t(2, X.shape[0])
+    rows = X.shape[0]
+    return X @ coef + (lognormal(rng, rows, 1.5) * np.exp(X[:, 0] / 2) if skewed else rng.standard_t(2, rows))
 
 
 def problem(n: int, d: int, correlation: float) -> tuple[Array, Array]:
@@ -127,6 +136,44 @@ def cross_validation(_: argparse.Namespace) -> dict[str, dict[str, float]]:
     return {"CV, 100 × 500": {label: result[0] for label, result in results.items()}}
 
 
+def against_least_squares(_: argparse.Namespace) -> dict[str, dict[str, float]]:
+    """Time the default search beside least-squares lassos, each with its own defaults and five folds."""
+    rows, speed_ups = [], {"tall": [], "wide": []}
+    for kind, shapes in CV_SHAPES.items():
+        for (n, d), noise in itertools.product(shapes, ("t(2)", "skewed")):
+            X = standardized(design(generator("cv", n, d), n, d, 0.5))
+            y = response(X, n, d, skewed=noise == "skewed")
+            found = rpeers.run(GLMNET_CV, [(X, y)], repeats=3 if X.size <= QUICK_ENTRIES else 2)[0]
+            glmnet = found.seconds if found else np.nan
+            for order in "CF":
+                matrix = np.asarray(X, order=order)
+                ours = fastest(partial(ah.fit_penalized, matrix, y), budget=0.2)[0]
+                estimator = fastest(partial(AdaptiveHuberLassoCV().fit, matrix, y), budget=0.2)[0]
+                # On wide data LassoCV takes many times as long as cv.glmnet.
+                lasso = (
+                    fastest(partial(LassoCV(cv=5).fit, matrix, y), budget=0.2)[0]
+                    if kind == "tall"
+                    else np.nan
+                )
+                speed_ups[kind].append(float(np.fmin(lasso, glmnet) / ours))
+                times = (1e3 * seconds if seconds > 0 else "" for seconds in (ours, estimator, lasso, glmnet))
+                rows.append([f"{n:,} × {d:,}", noise, order, *times, speed_ups[kind][-1]])
+    header = [
+        "Default CV, ms",
+        "noise",
+        "order",
+        "ahuber_cpp",
+        "its estimator",
+        "LassoCV",
+        "cv.glmnet",
+        "speed-up",
+    ]
+    print(markdown_table(header, rows))
+    summary = [[kind, float(gmean(ratios)), min(ratios)] for kind, ratios in speed_ups.items()]
+    print(markdown_table(["Speed-up on the faster peer", "geometric mean", "least"], summary))
+    return {}
+
+
 def _timed(label: str, X: Any, y: Array, entry: Callable[..., Any], **options: Any) -> list[Any]:
     """Return a row of the label, milliseconds, peak megabytes and violation. A slow call runs only once."""
     call = partial(entry, X, y, **options)
@@ -136,6 +183,7 @@ def _timed(label: str, X: Any, y: Array, entry: Callable[..., Any], **options: A
     seconds = time.perf_counter() - start
     if seconds < 0.5:
         seconds = fastest(call, budget=0.1)[0]
+    options["penalty_factor"] = results[0].penalty_factor
     return [label, 1e3 * seconds, round(megabytes), f"{worst_violation(X, y, results[0], **options):.0e}"]
 
 
@@ -155,12 +203,15 @@ def breadth(_: argparse.Namespace) -> dict[str, dict[str, float]]:
             path('tau="auto"', tau="auto"),
             path("tau = 0.1", tau=0.1),
             path("elastic net", l1_ratio=0.5),
+            path("positive=True", positive=True),
             path("SCAD", penalty="scad"),
             path("MCP", penalty="mcp"),
             path("LAMM, to 0.05 of the first alpha", solver="lamm", alpha_min_ratio=0.05),
             single("one alpha"),
             single("one alpha, LAMM", solver="lamm"),
             single("default CV", alpha="cv", tau="auto"),
+            single("default CV, adaptive", alpha="cv", tau="auto", penalty="adaptive"),
+            single("default CV, 3 repeats", alpha="cv", tau="auto", repeats=3),
             single("default CV, MCP", alpha="cv", tau="auto", penalty="mcp"),
         ]
         header = [f"{n:,} × {d:,}", "ms", "peak MB", "violation ÷ alpha", "÷ path"]
@@ -193,7 +244,13 @@ def large(_: argparse.Namespace) -> dict[str, dict[str, float]]:
     return {}
 
 
-PARTS = {"paths": paths, "cv": cross_validation, "breadth": breadth, "large": large}
+PARTS = {
+    "paths": paths,
+    "cv": cross_validation,
+    "least-squares": against_least_squares,
+    "breadth": breadth,
+    "large": large,
+}
 
 
 def main(argv: list[str] | None = None) -> dict[str, dict[str, float]]:

@@ -1,5 +1,4 @@
 #include "ahuber/inference_options.hpp"
-#include "ahuber/model/penalty.hpp"
 #include "module.hpp"
 #include "options.hpp"
 
@@ -26,8 +25,6 @@ void bind_enums(py::module_& module) {
                         {{"sampling", WeightType::sampling}, {"frequency", WeightType::frequency}});
   bind_enum<Solver>(module, "Solver",
                     {{"automatic", Solver::automatic}, {"irls", Solver::irls}, {"lamm", Solver::lamm}});
-  bind_enum<PenaltyKind>(module, "PenaltyKind",
-                         {{"l1", PenaltyKind::l1}, {"scad", PenaltyKind::scad}, {"mcp", PenaltyKind::mcp}});
   bind_enum<CovarianceType>(module, "CovarianceType",
                             {{"hc1", CovarianceType::hc1},
                              {"hc3", CovarianceType::hc3},

@@ -1,205 +1,193 @@
 #include <memory>
 
-#include "ahuber/detail/penalized/folds.hpp"
+#include "ahuber/detail/penalized/fitter.hpp"
 #include "module.hpp"
 #include "options.hpp"
 
 namespace ahuber::bindings {
 namespace {
 
-/// One penalised problem, kept between the calls by which Python chooses among its fits. Taus, alphas and
-/// residuals pass in the problem's units, except for the path that is the result.
+using detail::Curve;
+
+py::array to_indices(const detail::Indices& indices) {
+  return py::array_t<Index>(static_cast<py::ssize_t>(indices.size()), indices.data());
+}
+
+detail::Indices read_indices(const py::handle& array) {
+  const auto view = contiguous<std::int64_t>(array);
+  return {view.begin(), view.end()};
+}
+
+/// Reads the `Options` of `_options.py`, and the `Penalty` and `Alphas` of `penalized_problem.py`.
+PathOptions read_path_options(const py::handle& common, const py::handle& penalty, const py::handle& alphas) {
+  PathOptions options;
+  read_options(common, options);
+  options.penalty.kind = field<PenaltyKind>(penalty, "kind");
+  options.penalty.l1_ratio = field<double>(penalty, "l1_ratio");
+  options.penalty.factors = vector_view(penalty.attr("factors"));
+  options.penalty.gamma = field<std::optional<double>>(penalty, "gamma");
+  options.penalty.standardize = field<bool>(penalty, "standardize");
+  const auto positive = contiguous<bool>(penalty.attr("positive"));
+  options.penalty.positive.assign(positive.begin(), positive.end());
+  options.alphas = vector_view(alphas.attr("values"));
+  options.alpha_count = field<Index>(alphas, "size");
+  options.alpha_min_ratio = field<std::optional<double>>(alphas, "ratio");
+  return options;
+}
+
+py::dict path_fields(const PathFit& path, const py::object& coefs) {
+  const Vector& factors = path.penalty.factors;
+  return py::dict("alphas"_a = to_array(path.alphas), "coef"_a = coefs,
+                  "intercept"_a = to_array(path.intercepts),
+                  "huber_intercepts"_a = to_array(path.huber_intercepts), "tau"_a = path.tau,
+                  "l1_ratio"_a = path.penalty.l1_ratio,
+                  "penalty_factor"_a = factors.size() > 0 ? py::object(to_array(factors)) : py::none(),
+                  "termination"_a = to_string(path.termination), "n_iter"_a = to_indices(path.iterations),
+                  "optimality"_a = to_array(path.optimality), "bounds"_a = to_python(path.bounds));
+}
+
+/// One penalised problem, kept between the calls by which Python chooses among its fits. Taus and losses pass
+/// in multiples of `unit`, except in results.
 class PenalizedSession {
  public:
   PenalizedSession(const py::object& x, py::handle y, py::handle weights, py::handle common,
-                   py::handle penalty)
-      : owner_(x), options_(read_path_options(common, penalty)), pool_(watched(options_.execution)) {
-    const MatrixView view = matrix_view(x);
+                   py::handle penalty, py::handle alphas, py::object report)
+      : owner_(x), report_(std::move(report)), pool_(watched(field<int>(common, "threads"))) {
     const VectorView response = vector_view(y);
     const detail::Dataset data =
-        detail::dataset_of(view, response.data(), response.size(), vector_view(weights));
-    options_.check(cols_of(view));
-    options_.on_point = [this] { ++finished_; };
-    without_gil([&] { problem_ = std::make_unique<detail::PenalizedProblem>(data, options_, pool_); });
-  }
-
-  py::tuple describe() const {
-    return py::make_tuple(problem_->y_scale, problem_->n, problem_->mostly_tied(),
-                          default_alpha_ratio(*problem_));
-  }
-
-  double choose_tau(double alpha) {
-    require(alpha >= 0 && alpha < infinity, "alpha must be finite and not negative");
-    return without_gil([&] { return detail::choose_tau(*problem_, options_, alpha); });
-  }
-
-  /// The columns that the pilot lasso selects, and the truncation bounds.
-  py::tuple pilot_columns() {
-    const auto pilot = without_gil([&] { return run_pilot(*problem_, options_.penalty, options_.tau); });
-    return py::make_tuple(to_indices(pilot.columns), to_python(problem_->transform.bounds));
-  }
-
-  double top_alpha(double tau) {
-    require(tau > 0, "tau must be positive");
-    return without_gil([&] {
-      detail::PathSolver solver(*problem_->columns, problem_->transform, problem_->y, problem_->weights,
-                                settings_for(*problem_, options_), pool_);
-      return detail::top_alpha(solver.start(tau), tau);
-    });
-  }
-
-  void check_alphas(py::handle alphas, Index count, py::handle ratio) {
-    options_.alphas = vector_view(alphas);
-    options_.alpha_count = count;
-    options_.alpha_min_ratio = ratio.is_none() ? std::nullopt : std::optional(ratio.cast<double>());
-    detail::check_alphas(options_, problem_->columns->cols);
-  }
-
-  /// `report(steps)` hears of finished alphas whenever Ctrl-C is polled.
-  py::tuple path(double tau, py::handle alphas, Index count, py::handle ratio, bool mean_step,
-                 py::object report) {
-    require(tau > 0, "tau must be positive");
-    check_alphas(alphas, count, ratio);
-    // Zeros from numpy cost nothing until they are written, and most never are.
-    const py::tuple shape =
-        py::make_tuple(alphas.is_none() ? count : options_.alphas.size(), problem_->columns->cols);
-    auto coefs = py::module_::import("numpy").attr("zeros")(shape).cast<py::array>();
-    auto* storage = static_cast<double*>(coefs.mutable_data());
-    report_ = std::move(report);
-    finished_ = 0;
-    const PathFit fit = without_gil(
-        [&] { return solve_path(*problem_, options_, tau, mean_step, [&](Index) { return storage; }); });
-    std::exchange(report_, py::object())(std::exchange(finished_, 0));
-    return py::make_tuple(to_array(fit.alphas), coefs, to_array(fit.intercepts),
-                          to_array(fit.huber_intercepts), fit.tau, to_string(fit.termination),
-                          to_indices(fit.iterations), to_array(fit.optimality), to_python(fit.bounds));
-  }
-
-  void split(const py::list& pairs) {
-    std::vector<detail::Split> splits;
-    for (const py::handle pair : pairs) {
-      const py::object train = pair[py::int_(0)], test = pair[py::int_(1)];
-      splits.push_back(
-          {train.is_none() ? std::nullopt : std::optional(read_indices(train)), read_indices(test)});
-    }
+        detail::dataset_of(matrix_view(x), response.data(), response.size(), vector_view(weights));
+    PathOptions options = read_path_options(common, penalty, alphas);
+    options.on_point = [this] { ++finished_; };
     without_gil(
-        [&] { folds_ = std::make_unique<detail::FoldPaths>(*problem_, options_, std::move(splits)); });
+        [&] { fitter_ = std::make_unique<detail::PenalizedFitter>(data, std::move(options), pool_); });
   }
 
-  /// Truncates the whole problem, and each fold, to this many robust scales.
+  double unit() const { return fitter_->problem.y.scale; }
+  double n() const { return fitter_->problem.n; }
+
+  double tau_without_folds() {
+    return without_gil([&] { return fitter_->tau_without_folds(); });
+  }
+
+  py::dict pilot() {
+    const PathOptions& options = fitter_->options;
+    const auto found =
+        without_gil([&] { return run_pilot(fitter_->problem, options.penalty, options.tau.rule); });
+    return py::dict("tau"_a = found.tau, "columns"_a = to_indices(found.columns),
+                    "bounds"_a = to_python(fitter_->problem.bounds));
+  }
+
+  void set_alphas(py::handle alphas) {
+    fitter_->options.alphas = vector_view(alphas);
+    fitter_->options.check(fitter_->problem.columns->cols);
+  }
+
+  void set_splits(const py::list& splits, std::optional<AlphaRule> rule, bool report_curves) {
+    CrossValidationOptions& cv = fitter_->options.cv;
+    cv.rule = rule;
+    for (const py::handle split : splits) {
+      const py::object train = split.attr("train");
+      cv.splits.push_back({train.is_none() ? std::nullopt : std::optional(read_indices(train)),
+                           read_indices(split.attr("test"))});
+    }
+    without_gil([&] { fitter_->search(); });
+    if (report_curves) fitter_->search().on_curve = std::exchange(fitter_->options.on_point, nullptr);
+  }
+
   void truncate(double scales) {
     require(scales > 0, "truncate must be a positive number of robust scales");
-    detail::FoldPaths& paths = folds();
-    without_gil([&] {
-      if (scales < infinity && !scales_) scales_ = problem_->scales_for(problem_->weights);
-      problem_->transform =
-          problem_->transform_for(problem_->weights, scales < infinity ? scales_->bounds(scales) : Bounds{});
-      paths.truncate(scales);
-    });
+    without_gil([&] { fitter_->truncate(scales); });
   }
 
-  py::tuple extend(double tau, py::handle alphas, bool restart) {
-    const Vector levels = vector_view(alphas);
-    require(tau > 0 && levels.allFinite() && (levels.array() >= 0).all(), "tau or an alpha is out of range");
-    detail::FoldPaths& paths = folds();
-    const auto scores = without_gil([&] { return paths.extend(tau, levels, restart); });
-    return py::make_tuple(to_array(scores.losses), to_array(scores.sizes));
+  Curve trial(double tau) {
+    require(tau > 0, "tau must be positive");
+    return without_gil([&] { return fitter_->search().curve(tau, fitter_->candidates(), true); });
   }
 
-  py::tuple held_out(Index point) {
-    detail::FoldPaths& paths = folds();
-    const Vector residuals = without_gil([&] { return paths.held_out(point); });
-    return py::make_tuple(to_array(residuals), to_indices(paths.selected(point)));
+  py::dict compare(const std::vector<const Curve*>& curves) {
+    const auto found = without_gil([&] { return fitter_->search().compare(curves); });
+    return py::dict("scores"_a = to_array(found.scores), "best"_a = found.best,
+                    "advantage"_a = found.advantage);
   }
 
-  /// The classical and the tuning-free threshold of residuals, whose weights sum to 1.
-  py::tuple thresholds(py::handle residuals, py::handle weights, double selected) const {
-    const Sample sample(residuals, weights);
-    const auto found =
-        without_gil([&] { return detail::ResidualThresholds(*problem_, sample.law(), selected); });
-    return py::make_tuple(found.classical, found.tuning_free);
+  py::array absolute_errors(double tau) {
+    require(tau > 0, "tau must be positive");
+    return to_array(without_gil([&] { return fitter_->absolute_errors(tau); }));
   }
 
-  /// The Huber location of residuals, or 0 in a model with no intercept.
-  double location(py::handle residuals, py::handle weights, double tau) const {
-    const Sample sample(residuals, weights);
-    return problem_->fit_intercept ? sample.law().location(tau, 0) : 0;
+  py::dict path(std::optional<double> tau) {
+    require(tau.value_or(1) > 0, "tau must be positive");
+    py::object coefs;
+    const PathFit fit = without_gil([&] { return fitter_->path(storage_in(coefs), tau); });
+    report_(std::exchange(finished_, 0));
+    return path_fields(fit, coefs);
+  }
+
+  py::dict cross_validate(std::optional<double> tau, std::optional<Index> point) {
+    require(tau.value_or(1) > 0, "tau must be positive");
+    py::object coefs;
+    const CrossValidation cv =
+        without_gil([&] { return fitter_->cross_validate(storage_in(coefs), tau, point); });
+    return py::dict("path"_a = path_fields(cv.path, coefs), "scores"_a = to_array(cv.scores),
+                    "standard_errors"_a = to_array(cv.standard_errors),
+                    "fold_scores"_a = to_array(cv.fold_scores), "best"_a = cv.best, "rule"_a = cv.rule,
+                    "selection_frequency"_a = to_array(cv.selection_frequency), "taus"_a = to_array(cv.taus),
+                    "tau_scores"_a = to_array(cv.tau_scores), "bulk_scale"_a = cv.bulk_scale);
   }
 
  private:
-  struct Sample {
-    Vector values, weights;
-
-    Sample(py::handle residuals, py::handle row_weights) : values(pad(residuals)), weights(pad(row_weights)) {
-      require(py::len(residuals) == py::len(row_weights) && values.allFinite() && (weights.array() > 0).any(),
-              "held-out residuals must be finite, and have some weight");
-    }
-    detail::WeightedSample law() const { return {values, weights}; }
-    static Vector pad(py::handle array) {
-      const VectorView view = vector_view(array);
-      Vector longer = Vector::Zero(detail::padded(view.size()));
-      std::copy_n(view.data(), view.size(), longer.data());
-      return longer;
-    }
-  };
-
-  static PathOptions read_path_options(py::handle common, py::handle penalty) {
-    PathOptions options;
-    read_options(common, options);
-    options.penalty = {field<PenaltyKind>(penalty, "kind"), field<double>(penalty, "l1_ratio"),
-                       vector_view(penalty.attr("factors")), field<std::optional<double>>(penalty, "gamma"),
-                       field<bool>(penalty, "standardize")};
-    return options;
+  /// Zeros from numpy cost nothing until they are written, and most never are.
+  detail::Storage storage_in(py::object& coefs) const {
+    return [&coefs, cols = fitter_->problem.columns->cols](Index count) {
+      return with_gil([&] {
+        coefs = py::module_::import("numpy").attr("zeros")(py::make_tuple(count, cols));
+        return static_cast<double*>(coefs.cast<py::array>().mutable_data());
+      });
+    };
   }
 
-  static detail::Indices read_indices(py::handle array) {
-    const auto view = contiguous<std::int64_t>(array);
-    return {view.begin(), view.end()};
-  }
-  static py::array to_indices(const detail::Indices& indices) {
-    return py::array_t<Index>(static_cast<py::ssize_t>(indices.size()), indices.data());
-  }
-
-  Execution watched(const Execution& execution) {
-    return {execution.threads, [this, stop = execution.should_stop] {
+  /// `report_(steps)` hears of finished steps whenever Ctrl-C is polled.
+  Execution watched(int threads) {
+    return {threads, [this, stop = interruptible(threads).should_stop] {
               if (stop()) return true;
-              const py::gil_scoped_acquire gil;
-              if (report_) report_(std::exchange(finished_, 0));
+              with_gil([&] { report_(std::exchange(finished_, 0)); });
               return false;
             }};
   }
 
-  detail::FoldPaths& folds() const {
-    require(folds_ != nullptr, "no splits have been given");
-    return *folds_;
-  }
-
   py::object owner_, report_;
   Index finished_ = 0;
-  PathOptions options_;
   detail::ThreadPool pool_;
-  std::unique_ptr<detail::PenalizedProblem> problem_;
-  std::optional<detail::RobustScales> scales_;
-  std::unique_ptr<detail::FoldPaths> folds_;
+  std::unique_ptr<detail::PenalizedFitter> fitter_;
 };
 
 }  // namespace
 
 void bind_penalized(py::module_& module) {
+  py::enum_<PenaltyKind>(module, "PenaltyKind", py::module_local())
+      .value("l1", PenaltyKind::l1)
+      .value("scad", PenaltyKind::scad)
+      .value("mcp", PenaltyKind::mcp)
+      .value("adaptive", PenaltyKind::adaptive);
+  py::enum_<AlphaRule>(module, "AlphaRule", py::module_local())
+      .value("least_loss", AlphaRule::least_loss)
+      .value("one_standard_error", AlphaRule::one_standard_error);
+  py::class_<Curve>(module, "Curve", py::module_local()).def_readonly("tau", &Curve::tau);
   py::class_<PenalizedSession>(module, "PenalizedSession", py::module_local())
-      .def(py::init<const py::object&, py::handle, py::handle, py::handle, py::handle>())
-      .def("describe", &PenalizedSession::describe)
-      .def("choose_tau", &PenalizedSession::choose_tau)
-      .def("pilot_columns", &PenalizedSession::pilot_columns)
-      .def("top_alpha", &PenalizedSession::top_alpha)
-      .def("check_alphas", &PenalizedSession::check_alphas)
-      .def("path", &PenalizedSession::path)
-      .def("split", &PenalizedSession::split)
+      .def(py::init<const py::object&, py::handle, py::handle, py::handle, py::handle, py::handle,
+                    py::object>())
+      .def_property_readonly("unit", &PenalizedSession::unit)
+      .def_property_readonly("n", &PenalizedSession::n)
+      .def("tau_without_folds", &PenalizedSession::tau_without_folds)
+      .def("pilot", &PenalizedSession::pilot)
+      .def("set_alphas", &PenalizedSession::set_alphas)
+      .def("set_splits", &PenalizedSession::set_splits)
       .def("truncate", &PenalizedSession::truncate)
-      .def("extend", &PenalizedSession::extend)
-      .def("held_out", &PenalizedSession::held_out)
-      .def("thresholds", &PenalizedSession::thresholds)
-      .def("location", &PenalizedSession::location);
+      .def("trial", &PenalizedSession::trial)
+      .def("compare", &PenalizedSession::compare)
+      .def("absolute_errors", &PenalizedSession::absolute_errors)
+      .def("path", &PenalizedSession::path)
+      .def("cross_validate", &PenalizedSession::cross_validate);
 }
 
 }  // namespace ahuber::bindings

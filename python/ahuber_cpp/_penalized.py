@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ._data.inputs import Data, prepare
-from ._fit import fit
+from ._native import core
 from ._options import choose, make_options
 from ._progress import progress_bar
-from ._results.penalized import PathFit, PenalizedFit
+from ._results.penalized import CrossValidation, PathFit, PenalizedFit, PenalizedTraining
+from ._tuning import search
 from ._tuning.folds import make_splits
-from ._tuning.penalized_problem import Alphas, Penalty, Problem, make_alphas, make_penalty, one_alpha
-from ._tuning.search import RULES, Rung, Search
+from ._tuning.penalized_problem import RULES, Alphas, Penalty, Problem, make_alphas, make_penalty, one_alpha
 from ._warnings import warn_about, warn_unconverged
 
-# A search tries about this many taus; the bar counts them.
+# A search draws about this many curves; the bar counts them.
 _SEARCH_STEPS = 6
+_FOLDS = 5
+# A bulk this small beside y's scale fits exactly, so there is no scale to measure the mean step in.
+_EXACT_FIT = 1e-6
 
 
 def fit_penalized(
@@ -30,11 +34,13 @@ def fit_penalized(
     penalty_factor: Any = None,
     gamma: float | None = None,
     standardize: bool = True,
+    positive: Any = False,
     alphas: Any = 100,
     alpha_min_ratio: float | None = None,
-    cv: Any = 5,
+    cv: Any = _FOLDS,
+    repeats: int = 1,
     groups: Any = None,
-    rule: str = "min",
+    rule: str | None = None,
     random_state: Any = 0,
     weights: Any = None,
     weight_type: str = "sampling",
@@ -62,16 +68,21 @@ def fit_penalized(
         The Huber threshold. "auto" is cross-validated with alpha; when alpha is given, it comes from a
         pilot fit and uses no folds. Use "classical" when large values are errors rather than part of the
         mean. A number, in the units of `y`, gives the exact minimiser, with no mean step.
-    penalty : {"l1", "scad", "mcp"}, default "l1"
-        SCAD and MCP leave large coefficients unshrunk.
+    penalty : {"l1", "adaptive", "scad", "mcp"}, default "l1"
+        The adaptive lasso divides each column's factor by its size in a cross-validated lasso, and picks far
+        fewer false columns. SCAD and MCP leave large coefficients unshrunk.
     l1_ratio : float, default 1
-        Below 1, the rest of the penalty is ridge: the elastic net.
-    penalty_factor : array_like of shape (d,), or dict by column name, optional
+        Below 1, the rest of the penalty is ridge: the elastic net. On its own grid, cross-validation
+        divides the ridge term by y's spread, so that units do not matter; the result's `alpha` and
+        `l1_ratio` are then the pair that gives the same fit.
+    penalty_factor : array_like of shape (d,), or dict by column or term, optional
         Multiplies alpha for each column. 0 leaves a column unpenalised, and ``inf`` leaves it out.
     gamma : float, optional
         SCAD and MCP stop shrinking at ``gamma * alpha``: by default 3.7 and 3.
     standardize : bool, default True
         Penalise the coefficients of unit-variance columns. They come back in the input's units either way.
+    positive : bool, array_like of shape (d,), or dict by column or term, default False
+        Keep all the coefficients, or the flagged ones, from being negative.
     alphas : int or array_like, default 100
         The candidates when ``alpha="cv"``. A count gives each tau a geometric grid, which stops once it
         is clearly past the least held-out loss unless `alpha_min_ratio` is given.
@@ -79,11 +90,14 @@ def fit_penalized(
         The grid's last alpha over its first: by default 0.001 if n > d, else 0.01.
     cv : int, scikit-learn splitter or iterable of (train, test), default 5
         Each fold truncates and standardises for itself.
+    repeats : int, default 1
+        How many times counted folds are drawn, so that one shuffle does not decide the model.
     groups : array_like of shape (n,), optional
         Labels for the splitter. Counted folds keep each group whole.
-    rule : {"min", "1se"}, default "min"
+    rule : {"min", "1se"}, optional
         The alpha of least held-out loss, or the largest within one standard error of it. For SCAD and
-        MCP, whose curves have a flat floor, "min" is the middle of that floor.
+        MCP, whose curves have a flat floor, "min" is the middle of that floor. By default "1se" for the
+        adaptive lasso, and else "min".
     random_state : int, numpy generator or None, default 0
         Shuffles counted folds.
     weights : array_like of shape (n,), optional
@@ -129,25 +143,26 @@ def fit_penalized(
     array([0, 7])
     """
     data = prepare(X, y, weights)
-    cross_validated = _is(alpha, "cv")
-    grid = make_alphas(alphas, alpha_min_ratio) if cross_validated else one_alpha(alpha)
-    choose("rule", rule, RULES)
-    shape = make_penalty(data, penalty, l1_ratio, penalty_factor, gamma, standardize)
-    problem = _problem(
-        data, shape, grid, tau, truncate, weight_type, fit_intercept, solver, tol, max_iter, n_jobs
-    )
-    if not (cross_validated or _is(truncate, "auto") or _is(tau, "paper")):
-        with progress_bar(1, "fit", progress) as bar:
-            result: Any = PenalizedFit(problem.path(_tau_for(problem, grid), grid, bar.update))
-    else:
-        with progress_bar(_SEARCH_STEPS, "cross-validation", progress) as bar:
-            steps = _Steps(bar.update)
-            search = Search(problem, make_splits(cv, data, groups, random_state), grid, rule, steps.advance)
-            result = _searched_fit(search, cross_validated, _is(truncate, "auto"))
-            steps.finish()
-    if result._bulk_scale < 1e-6 * problem.unit:
-        # Most rows fit exactly, so there is no scale to measure the mean step in.
+    chooses_alpha = _is(alpha, "cv")
+    grid = make_alphas(alphas, alpha_min_ratio) if chooses_alpha else one_alpha(alpha)
+    alpha_rule = None if rule is None else choose("rule", rule, RULES)
+    shape = make_penalty(data, penalty, l1_ratio, penalty_factor, gamma, standardize, positive)
+    solving = weight_type, fit_intercept, solver, tol, max_iter, n_jobs
+    searches = chooses_alpha or _is(truncate, "auto") or _is(tau, "paper") or penalty == "adaptive"
+    steps, title = (_SEARCH_STEPS, "cross-validation") if searches else (1, "fit")
+    with _counting(steps, title, progress) as report:
+        problem = _problem(data, shape, grid, report, tau, truncate, *solving)
+        if searches:
+            if _is(tau, "paper") and grid.values is None:
+                search.use_paper_alphas(problem)
+            problem.session.set_splits(make_splits(cv, data, groups, random_state, repeats), alpha_rule, True)
+            result = _searched_fit(problem, chooses_alpha, _is(truncate, "auto"), rule)
+        else:
+            result = PenalizedFit(_path(problem, problem.session.path(search.tau_without_folds(problem))))
+    if result._bulk_scale < _EXACT_FIT * problem.session.unit:
         result._bulk_scale = 0.0
+    fingerprint = core.fingerprint(data.X, data.y, data.weights, problem.options.threads)
+    result._training = PenalizedTraining(data, problem.options, shape.factors, groups, fingerprint)
     warn_about([result])
     return result
 
@@ -164,6 +179,7 @@ def fit_path(
     penalty_factor: Any = None,
     gamma: float | None = None,
     standardize: bool = True,
+    positive: Any = False,
     weights: Any = None,
     weight_type: str = "sampling",
     truncate: Any = None,
@@ -186,10 +202,10 @@ def fit_path(
         The grid's last alpha over its first: by default 0.001 if n > d, else 0.01.
     tau : {"auto", "tuning-free", "classical", "paper", "lepski"} or float, default "auto"
         One threshold for the whole path. A rule is applied to a pilot fit, and uses no folds.
-    penalty, l1_ratio, penalty_factor, gamma, standardize
+    penalty, l1_ratio, penalty_factor, gamma, standardize, positive
         As in `fit_penalized`.
     weights, weight_type, truncate, fit_intercept, solver, tol, max_iter, n_jobs, progress
-        As in `fit_penalized`. ``truncate="auto"`` uses its default folds.
+        As in `fit_penalized`. ``truncate="auto"`` and ``penalty="adaptive"`` use its default folds.
 
     Returns
     -------
@@ -216,16 +232,15 @@ def fit_path(
     """
     data = prepare(X, y, weights)
     grid = make_alphas(alphas, alpha_min_ratio)
-    shape = make_penalty(data, penalty, l1_ratio, penalty_factor, gamma, standardize)
-    problem = _problem(
-        data, shape, grid, tau, truncate, weight_type, fit_intercept, solver, tol, max_iter, n_jobs
-    )
-    with progress_bar(grid.size, "path", progress) as bar:
+    shape = make_penalty(data, penalty, l1_ratio, penalty_factor, gamma, standardize, positive)
+    solving = weight_type, fit_intercept, solver, tol, max_iter, n_jobs
+    with _counting(grid.size, "path", progress) as report:
+        problem = _problem(data, shape, grid, report, tau, truncate, *solving)
+        if _is(truncate, "auto") or penalty == "adaptive":
+            problem.session.set_splits(make_splits(_FOLDS, data), None, False)
         if _is(truncate, "auto"):
-            search = Search(problem, make_splits(5, data), grid, "min", lambda _: None)
-            search.coarsen()
-            search.choose_truncation()
-        path = problem.path(_tau_for(problem, grid), grid, bar.update)
+            search.choose_truncation(problem)
+        path = _path(problem, problem.session.path(search.tau_without_folds(problem)))
     if not path.converged:
         warn_unconverged(path.termination, float(path.optimality.max()))
     return path
@@ -235,78 +250,63 @@ def _is(value: Any, name: str) -> bool:
     return isinstance(value, str) and value == name
 
 
+@contextmanager
+def _counting(total: int, title: str, progress: bool | None) -> Iterator[Callable[[int], None]]:
+    """Show a bar for a job of about `total` steps, whose last step waits for the end."""
+    left = total
+
+    def report(steps: int) -> None:
+        nonlocal left
+        steps = min(steps, left - 1)
+        left -= steps
+        bar.update(steps)
+
+    with progress_bar(total, title, progress) as bar:
+        yield report
+        bar.update(left)
+
+
 def _problem(
-    data: Data, penalty: Penalty, grid: Alphas, tau: Any, truncate: Any, weight_type: Any, *solving: Any
+    data: Data,
+    penalty: Penalty,
+    grid: Alphas,
+    report: Callable[[int], None],
+    tau: Any,
+    truncate: Any,
+    weight_type: Any,
+    *solving: Any,
 ) -> Problem:
     """Check the remaining options and the data. Rules that Python applies start from the classical one."""
     core_tau = "classical" if _is(tau, "paper") or _is(tau, "lepski") else tau
+    truncate = None if _is(truncate, "auto") else truncate
     options = make_options(
-        data.X.shape[1], core_tau, weight_type, None if _is(truncate, "auto") else truncate, *solving
+        data.X.shape[1], core_tau, weight_type, truncate, *solving, names=data.feature_names
     )
-    problem = Problem(data, options, penalty, tau if isinstance(tau, str) else "fixed")
-    problem.core.check_alphas(*grid)
-    return problem
+    session = core.PenalizedSession(data.X, data.y, data.weights, options, penalty, grid, report)
+    return Problem(data, options, penalty, tau if isinstance(tau, str) else "fixed", session)
 
 
-def _tau_for(problem: Problem, grid: Alphas) -> float:
-    return _lepski_tau(problem) if problem.tau_rule == "lepski" else problem.tau_without_folds(grid)
+def _path(problem: Problem, fields: core.PathFields) -> PathFit:
+    penalty = problem.penalty
+    path = PathFit(fields, problem.tau_rule, penalty.kind.name, penalty.positive, problem.data.feature_names)
+    path._threads = problem.options.threads
+    return path
 
 
-def _lepski_tau(problem: Problem) -> float:
-    """Apply Lepski's rule, which is for few columns, to those that a lasso at the noise level selects."""
-    data, options = problem.data, problem.options
-    columns, bounds = problem.core.pilot_columns()
-    columns = columns[: int(problem.n) // 2]
-    if not len(columns):
-        return float(problem.core.choose_tau(0.0))
-    chosen = fit(
-        data.X[:, columns],
-        data.y,
-        tau="lepski",
-        weights=data.weights,
-        weight_type=options.weight_type.name,
-        truncate=bounds and (bounds[0][columns], bounds[1][columns]),
-        fit_intercept=options.fit_intercept,
-        n_jobs=options.threads or None,
+def _searched_fit(problem: Problem, chooses_alpha: bool, truncates: bool, rule: str | None) -> PenalizedFit:
+    truncations = search.choose_truncation(problem) if truncates else None
+    is_adaptive = problem.penalty.kind == core.PenaltyKind.adaptive
+    tau: float | None
+    point: int | None = None
+    if problem.tau_rule == "paper":
+        tau, least = search.follow_paper(problem)
+        point = None if rule == "1se" or is_adaptive else least
+    else:
+        tau = search.tau_without_folds(problem)
+    if tau is None and not (chooses_alpha or is_adaptive):
+        tau = problem.session.tau_without_folds()
+    fields = problem.session.cross_validate(tau, point)
+    record = CrossValidation(fields, "min" if fields["rule"] == RULES["min"] else "1se", truncations)
+    return PenalizedFit(
+        _path(problem, fields["path"]), record, fields["selection_frequency"], fields["bulk_scale"]
     )
-    return float(chosen.tau / problem.unit)
-
-
-def _search_tau(search: Search, cross_validated: bool) -> Rung:
-    rule = search.problem.tau_rule
-    if rule == "paper":
-        return search.follow_paper()
-    if rule == "lepski":
-        search.rungs.clear()
-        return search.rung(_lepski_tau(search.problem))
-    if rule == "fixed" or not cross_validated:
-        return search.first_rung()
-    return search.choose_tau() if rule == "auto" else search.follow_rule(rule == "tuning-free")
-
-
-def _searched_fit(search: Search, cross_validated: bool, choose_truncation: bool) -> PenalizedFit:
-    problem = search.problem
-    if problem.tau_rule == "auto":
-        search.coarsen()
-    if choose_truncation:
-        search.choose_truncation()
-    rung = search.refine(_search_tau(search, cross_validated))
-    record = search.describe(rung)
-    path = problem.path(rung.tau, Alphas(record.alphas, len(record.alphas)), lambda _: None)
-    return PenalizedFit(path, rung.chosen, record, rung.selection_frequency, rung.classical * problem.unit)
-
-
-class _Steps:
-    """Fits a search of unknown length to a bar of `_SEARCH_STEPS`."""
-
-    def __init__(self, update: Callable[[int], None]) -> None:
-        self._update = update
-        self._left = _SEARCH_STEPS
-
-    def advance(self, steps: int) -> None:
-        steps = min(steps, self._left - 1)
-        self._left -= steps
-        self._update(steps)
-
-    def finish(self) -> None:
-        self._update(self._left)

@@ -1,14 +1,15 @@
 """Penalised fits and paths at given alphas, against other solvers and recomputed optimality."""
 
 import cvxpy as cp
-import fuzz_penalized
 import numpy as np
+import penalized_fuzz
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from penalized_oracle import penalty_slope, worst_violation
 from scipy import sparse
+from scipy.optimize import nnls
 from simulate import design, linear
 from sklearn.linear_model import ElasticNet
 
@@ -100,9 +101,9 @@ def test_sparse_path_with_thousands_of_active_columns_is_optimal():
 
 
 def test_random_degenerate_problems_are_solved():
-    faults = {seed: fuzz_penalized.check(seed) for seed in range(600)}
+    faults = {seed: penalized_fuzz.check(seed) for seed in range(600)}
     assert not {
-        seed for seed, fault in faults.items() if fault not in (None, fuzz_penalized.BEYOND_PRECISION)
+        seed for seed, fault in faults.items() if fault not in (None, penalized_fuzz.BEYOND_PRECISION)
     }
 
 
@@ -195,3 +196,64 @@ def test_penalty_factors_match_columns_by_name():
     assert ah.fit_penalized(frame, y, alpha=0.01, penalty_factor=pandas.Series({"a": np.inf})).coef[0] == 0
     with pytest.raises(ValueError, match="lacks: 'z'"):
         ah.fit_path(frame, y, penalty_factor={"z": 0})
+
+
+def test_labelled_factors_and_flags_follow_their_labels_and_a_formulas_terms():
+    pandas = pytest.importorskip("pandas")
+    X, y = sample(d=6)
+    frame = pandas.DataFrame(X, columns=[5, 4, 3, 2, 1, 0])
+    factors = pandas.Series([0.0, 1, 1, 1, 1, 1])
+    assert list(ah.fit_penalized(frame, y, alpha=100.0, tau=2.0, penalty_factor=factors).selected) == [5]
+    table = pandas.DataFrame({"y": y, "a": X[:, 0], "b": X[:, 1], "g": np.arange(60) % 3})
+    fit = ah.fit_formula(
+        "y ~ a + C(g) + b", table, penalty="l1", alpha=100.0, tau=2.0, penalty_factor={"C(g)": 0}
+    )
+    assert [fit.feature_names[column] for column in fit.selected] == ["C(g)[T.1]", "C(g)[T.2]"]
+    fit = ah.fit_formula("y ~ a + b", table, penalty="l1", alpha=0.01, positive={"b": True})
+    assert fit.coef[0] > 0 == fit.coef[1]
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_positive_at_infinite_tau_is_scikit_learns(l1_ratio, fit_intercept):
+    X, y = sample()
+    options = {"alpha": 0.05, "l1_ratio": l1_ratio, "fit_intercept": fit_intercept, "positive": True}
+    fit = ah.fit_penalized(X + 1, y, tau=np.inf, standardize=False, **options)
+    other = ElasticNet(tol=1e-13, max_iter=100_000, **options).fit(X + 1, y)
+    assert_allclose(np.r_[fit.intercept, fit.coef], np.r_[other.intercept_, other.coef_], atol=1e-7)
+
+
+def test_positive_with_no_penalty_is_non_negative_least_squares():
+    X, y = sample()
+    fit = ah.fit_penalized(X, y, alpha=0.0, tau=np.inf, positive=True, fit_intercept=False)
+    assert_allclose(fit.coef, nnls(X, y)[0], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"penalty": "mcp"}, {"l1_ratio": 0.0}, {"solver": "lamm"}, {"penalty_factor": np.arange(1500) > 3}],
+    ids=lambda options: "-".join(options),
+)
+def test_positive_paths_meet_their_optimality_conditions(options):
+    X, y = sample(80, 1500)
+    options = {"positive": np.arange(1500) % 3 > 0, **options}
+    path = ah.fit_path(X, y, tau=1.5, alphas=30, alpha_min_ratio=0.1, **options)
+    assert worst_violation(X, y, path, **options) <= 1e-4
+    assert (path.coefs[:, options["positive"]] >= 0).all() and (path.coefs < 0).any()
+
+
+@pytest.mark.parametrize("penalty", ["scad", "mcp"])
+def test_a_concave_path_is_the_single_fits_among_correlated_columns(penalty):
+    rng = np.random.default_rng(0)
+    X = design(rng, 100, 60, 0.95)
+    y = X[:, [10, 13, 30, 33]] @ [3, 3, -3, -3] + rng.standard_t(3, 100)
+    path = ah.fit_path(X, y, tau=3.0, penalty=penalty, alphas=30, alpha_min_ratio=0.03)
+    for alpha, coef in zip(path.alphas, path.coefs, strict=True):
+        assert_allclose(ah.fit_penalized(X, y, alpha=alpha, tau=3.0, penalty=penalty).coef, coef, atol=1e-5)
+
+
+def test_the_default_grid_of_a_ridge_path_has_no_units():
+    X, y = sample()
+    plain, dollars = (ah.fit_path(X, unit * y, l1_ratio=0.0, tau=unit * 2.0) for unit in (1.0, 1e5))
+    assert_allclose(dollars.coefs / 1e5, plain.coefs, atol=1e-4)
+    assert ah.fit_path(X, 1e5 * y, l1_ratio=0.5).coefs[-1, 0] > 4e5

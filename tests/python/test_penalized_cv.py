@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from penalized_oracle import worst_violation
 from scipy import sparse
-from simulate import linear
+from simulate import design, linear, raised
 from sklearn.linear_model import LassoCV
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
 
@@ -20,13 +20,15 @@ def sample(n=100, d=200, noise="t1.5", seed=0, **options):
     return linear(np.random.default_rng(seed), n, d, noise, **options)[:3]
 
 
-def test_infinite_tau_is_scikit_learns_cross_validation():
-    X, y, _ = sample(d=30, noise="normal")
+@pytest.mark.parametrize("rows", [100, 1500])
+def test_infinite_tau_is_scikit_learns_cross_validation(rows):
+    X, y, _ = sample(rows, 30, "normal")
     alphas = np.geomspace(3, 0.02, 20)
     fit = ah.fit_penalized(X, y, tau=np.inf, alphas=alphas, cv=KFold(5), standardize=False)
     other = LassoCV(alphas=alphas, cv=KFold(5), tol=1e-12).fit(X, y)
     assert fit.alpha == other.alpha_
     assert_allclose(fit.coef, other.coef_, atol=1e-8)
+    assert_allclose(2 * fit.cv.fold_scores, other.mse_path_, rtol=1e-7)
     assert_allclose(2 * fit.cv.scores, other.mse_path_.mean(axis=1), rtol=1e-7)
     assert_allclose(2 * fit.cv.standard_errors, other.mse_path_.std(axis=1, ddof=1) / np.sqrt(5), rtol=1e-6)
 
@@ -152,3 +154,135 @@ def test_progress_reaches_its_total(capsys):
     assert "100%" in capsys.readouterr().err
     ah.fit_penalized(X, y)
     assert not capsys.readouterr().err
+
+
+def multiplicative(seed, n, d=20):
+    """Draw a response whose large values are signal, and its mean."""
+    rng = np.random.default_rng(seed)
+    X = design(rng, n, d)
+    mean = np.exp(0.8 * X[:, 0] + 0.5 * X[:, 1])
+    return X, mean * rng.exponential(size=n), mean
+
+
+@pytest.mark.parametrize("alpha", ["cv", 0.15])
+def test_the_default_predicts_the_mean_of_a_skewed_response_as_least_squares_does(alpha):
+    errors = []
+    for seed in range(12):
+        X, y, mean = multiplicative(seed, 2200)
+        fits = (ah.fit_penalized(X[:200], y[:200], alpha=alpha, tau=tau) for tau in ("auto", np.inf))
+        errors.append([np.mean((fit.predict(X[200:]) - mean[200:]) ** 2) for fit in fits])
+    default, plain = np.mean(errors, axis=0)
+    assert default < 1.1 * plain
+
+
+def test_least_squares_competes():
+    X, y, _ = multiplicative(0, 300)
+    assert np.inf in ah.fit_penalized(X, y).cv.taus
+
+
+@pytest.mark.parametrize("rows", [300, 2000])
+def test_gross_errors_leave_clear_slopes_alone(rows):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X, y, truth, _ = raised(rng, linear(rng, rows, 10, "t3"))
+        with pytest.warns(ah.MeanShiftWarning):
+            assert np.abs(ah.fit_penalized(X, y).coef - truth).max() < 0.7
+
+
+@pytest.mark.parametrize("shape", [(100, 30), (60, 150), (1500, 10)])
+@pytest.mark.parametrize("l1_ratio", [0.5, 0.0])
+def test_the_elastic_net_and_ridge_do_not_depend_on_the_units_of_y(l1_ratio, shape):
+    X, y, _ = sample(*shape, noise="t3")
+    plain = ah.fit_penalized(X, y, l1_ratio=l1_ratio)
+    assert plain.coef[0] > 1
+    for unit in (1e-6, 1e5):
+        fit = ah.fit_penalized(X, unit * y, l1_ratio=l1_ratio)
+        assert_allclose(fit.coef / unit, plain.coef, atol=1e-4)
+        assert worst_violation(X, unit * y, fit, l1_ratio=fit.l1_ratio) <= 1e-4
+
+
+def test_the_adaptive_lasso_is_a_weighted_lasso_with_few_false_picks():
+    false = np.zeros(2)
+    for seed in range(6):
+        X, y, truth = sample(noise="t3", seed=seed, correlation=0.5)
+        lasso, fit = ah.fit_penalized(X, y), ah.fit_penalized(X, y, penalty="adaptive")
+        sizes = np.abs(lasso.coef) * X.std(axis=0)
+        assert_allclose(1 / fit.penalty_factor, sizes / sizes.max(), atol=1e-4)
+        assert fit.cv.rule == "1se" and {0, 1, 4} <= set(fit.selected)
+        assert worst_violation(X, y, fit.path, penalty_factor=fit.penalty_factor) <= 1e-4
+        false += [np.count_nonzero(one.coef[truth == 0]) for one in (lasso, fit)]
+    assert false[1] < 0.1 * false[0]
+    single = ah.fit_penalized(X, y, penalty="adaptive", alpha=fit.alpha)
+    assert_allclose(single.coef, fit.coef, atol=1e-4)
+    assert_allclose(ah.fit_path(X, y, penalty="adaptive", alphas=[fit.alpha]).coefs[0], fit.coef, atol=1e-4)
+
+
+def test_the_adaptive_lasso_keeps_given_factors_and_may_select_nothing():
+    X, y, _ = sample(noise="t3")
+    fit = ah.fit_penalized(
+        X, y, penalty="adaptive", penalty_factor=np.r_[np.inf, np.ones(198), 0], rule="min"
+    )
+    assert fit.coef[0] == 0 != fit.coef[-1] and fit.cv.rule == "min"
+    assert not ah.fit_penalized(X, np.ones(100), penalty="adaptive").coef.any()
+
+
+def test_repeats_steady_alpha_and_leave_its_standard_error():
+    X, y, _ = sample(60, 40, "t3")
+    once, repeated = (
+        [ah.fit_penalized(X, y, tau=2.0, repeats=repeats, random_state=seed) for seed in range(8)]
+        for repeats in (1, 10)
+    )
+    spreads = [np.log([fit.alpha for fit in fits]).std() for fits in (once, repeated)]
+    assert spreads[1] < 0.6 * spreads[0] and repeated[0].cv.n_splits == 50
+    errors = [np.mean([fit.cv.standard_errors[30] for fit in fits]) for fits in (once, repeated)]
+    assert errors[1] == pytest.approx(errors[0], rel=0.3)
+
+
+def tall(seed=0):
+    X, y, _ = sample(2400, 24, "lognormal", seed, varying=True, correlation=0.5)
+    X[:, 5], X[:, 6], X[:, 7], X[:, 8] = X[:, 0] + X[:, 1], 3.0, np.arange(2400) == 5, X[:, 8] > 2
+    return X * np.geomspace(0.1, 10, 24) + 1, y
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"tau": 1.0},
+        {"tau": 1e-3},
+        {"l1_ratio": 0.3},
+        {"positive": True},
+        {"standardize": False, "fit_intercept": False},
+        {"weights": np.arange(2400) % 4, "truncate": (-1, 3)},
+        {"penalty": "adaptive", "penalty_factor": np.arange(24) % 3},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_on_tall_data_the_path_is_optimal_in_every_layout_and_on_any_threads(options):
+    X, y = tall()
+    fit = ah.fit_penalized(X, y, n_jobs=1, **options)
+    used = options | {"l1_ratio": fit.l1_ratio, "penalty_factor": fit.penalty_factor}
+    assert fit.converged and worst_violation(X, y, fit.path, **used) <= 1e-4
+    assert_array_equal(ah.fit_penalized(X, y, n_jobs=3, **options).path.coefs, fit.path.coefs)
+    for layout in (np.asfortranarray, sparse.csr_array):
+        assert_allclose(ah.fit_penalized(layout(X), y, **options).predict(X), fit.predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("tau", [1.0, 10.0])
+def test_on_tall_data_the_folds_score_nearly_as_fits_of_their_own_rows(tau):
+    X, y = tall()
+    fit = ah.fit_penalized(X, y, tau=tau, cv=KFold(5))
+    scores = 0
+    for train, test in KFold(5).split(X):
+        size = np.abs(
+            y[test, None] - ah.fit_path(X[train], y[train], tau=tau, alphas=fit.cv.alphas).predict(X[test])
+        )
+        scores += np.where(size < tau, size**2 / 2, tau * size - tau**2 / 2).mean(axis=0) / 5
+    best = fit.cv.best
+    assert_allclose(
+        fit.cv.scores - fit.cv.scores[best],
+        scores - scores[best],
+        rtol=0.02,
+        atol=0.05 * fit.cv.standard_errors[best],
+    )
+    assert scores[best] - scores.min() < 0.02 * fit.cv.standard_errors[best]

@@ -181,6 +181,12 @@ def spoil(array, position, value):
         ({"penalty_factor": [1, 1, 1, 1, -1]}, "penalty_factor"),
         ({"solver": "irls"}, "solver"),
         ({"rule": "2se"}, "rule"),
+        ({"positive": "yes"}, "positive"),
+        ({"positive": [True, False]}, "positive has 2 entries"),
+        ({"positive": [0, 1, 2, 0, 0]}, "positive"),
+        ({"repeats": 0}, "repeats"),
+        ({"repeats": 10**9}, "repeats"),
+        ({"repeats": 2, "cv": [([0, 1], [2])]}, "repeats"),
         ({"cv": 1}, "cv"),
         ({"cv": 2.5}, "cv"),
         ({"cv": [([0, 1], [500])]}, "cv has a row number"),
@@ -218,15 +224,53 @@ def test_ctrl_c_stops_a_long_fit(entry):
     timer.join()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads ru_maxrss in kilobytes")
-def test_a_large_matrix_is_not_copied():
-    script = """
-import resource, numpy as np, ahuber_cpp as ah
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("options", [{"alpha": 5e-3, "truncate": 3.0}, {"alphas": 12}])
+def test_a_large_matrix_is_not_copied(options):
+    # VmHWM starts afresh in a new program, whereas ru_maxrss is inherited. The copy shows that it can fail.
+    script = f"""
+import re, numpy as np, ahuber_cpp as ah
+peak = lambda: 1024 * int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 rng = np.random.default_rng(0)
-X = rng.random((100_000, 200))
+X = rng.random((125_000, 200))
 y = X[:, :50] @ rng.random(50) + rng.standard_t(2, len(X))
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-assert ah.fit_penalized(X, y, alpha=5e-3, truncate=3.0).converged
-assert 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) < 0.25 * X.nbytes
+before = peak()
+assert ah.fit_penalized(X, y, n_jobs=2, **{options}).converged
+assert peak() - before < 0.25 * X.nbytes, peak() - before
+X.copy()
+assert peak() - before > 0.9 * X.nbytes
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 1e-4}, {"alpha": 0.0, "standardize": False}])
+def test_a_column_that_is_constant_up_to_rounding_gets_zero(options):
+    parts = np.random.default_rng(0).random((500, 7))
+    sums = (parts / parts.sum(axis=1, keepdims=True)).sum(axis=1)
+    assert np.ptp(sums) > 0
+    for layout in (np.asarray, sparse.csr_array):
+        fit = ah.fit_penalized(layout(np.c_[X, sums]), y, **options)
+        assert fit.coef[5] == 0
+        assert_allclose(fit.coef[:5], SLOPES, atol=0.25)
+
+
+@pytest.mark.parametrize("rows", [500, 3000])
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.3])
+def test_a_huge_effect_of_a_dummy_leaves_tau_with_the_noise(rows, share):
+    columns, response = sample(rows)
+    dummy = np.arange(rows) < share * rows
+    fit = ah.fit_penalized(np.c_[columns, dummy], response + 1e8 * dummy)
+    assert_allclose(fit.coef - [0, 0, 0, 0, 0, 1e8], [*SLOPES, 0], atol=1.2 if share < 0.1 else 0.5)
+    assert fit.cv.taus[np.isfinite(fit.cv.taus)].min() < 10
+
+
+@pytest.mark.parametrize("rows", [500, 3000])
+@pytest.mark.parametrize("huge", [1e150, 1e200, 1e308])
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.05}, {"truncate": 3.0}, {"tau": np.inf}])
+def test_a_row_of_no_weight_may_hold_anything(rows, huge, options):
+    columns, response = sample(rows)
+    expected = ah.fit_penalized(columns[1:], response[1:], **options)
+    columns[0], response[0] = huge * np.array([1, -1, 1, 0, 1]), -huge
+    for layout in (np.asarray, np.asfortranarray, sparse.csr_array):
+        fit = ah.fit_penalized(layout(columns), response, weights=np.arange(rows) > 0, **options)
+        assert_allclose(fit.predict(10 * X), expected.predict(10 * X), atol=1e-6)

@@ -33,6 +33,7 @@ def violations(
     gamma: float | None = None,
     standardize: bool = True,
     fit_intercept: bool = True,
+    positive: Any = False,
 ) -> np.ndarray:
     """Return the worst violation at each point of a path, as a fraction of its alpha."""
     if sparse.issparse(X) and (bounds is not None or X.shape[0] * X.shape[1] < 1e6):
@@ -51,21 +52,31 @@ def violations(
 
     coefs, alphas = np.atleast_2d(coefs), np.atleast_1d(alphas)[:, None]
     scores = w[:, None] * np.clip(y[:, None] - np.atleast_1d(intercepts) - X @ coefs.T, -tau, tau)
-    pulls, sizes = (X.T @ scores).T / scale, coefs * scale
+    negative_gradients, sizes = (X.T @ scores).T / scale, coefs * scale
     level = alphas * np.minimum(penalty_factor, 1e200)
     slopes = penalty_slope(np.abs(sizes), level * l1_ratio, penalty, gamma)
     gaps = np.where(
         sizes == 0,
-        np.maximum(np.abs(pulls) - slopes, 0),
-        np.abs(pulls - level * (1 - l1_ratio) * sizes - np.sign(sizes) * slopes),
+        np.maximum(np.where(positive, negative_gradients, np.abs(negative_gradients)) - slopes, 0),
+        np.abs(negative_gradients - level * (1 - l1_ratio) * sizes - np.sign(sizes) * slopes),
     )
+    gaps = np.where(np.logical_and(positive, sizes < 0), np.inf, gaps)
     worst = (gaps * (varies & np.isfinite(penalty_factor))).max(axis=1)
     return np.maximum(worst, np.abs(scores.sum(axis=0)) * fit_intercept) / alphas[:, 0]
 
 
 def worst_violation(X: Any, y: np.ndarray, result: Any, **options: Any) -> float:
     """Return the worst violation of a `PathFit` or `PenalizedFit`. Options it has no use for are ignored."""
-    names = ("weights", "penalty", "l1_ratio", "penalty_factor", "gamma", "standardize", "fit_intercept")
+    names = (
+        "weights",
+        "penalty",
+        "l1_ratio",
+        "penalty_factor",
+        "gamma",
+        "standardize",
+        "fit_intercept",
+        "positive",
+    )
     known = {name: options[name] for name in names if options.get(name) is not None}
     is_path = hasattr(result, "alphas")
     intercepts = result.huber_intercepts if is_path else result.huber_intercept

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,24 @@ from .model import LinearModel
 from .stored import Stored
 
 if TYPE_CHECKING:
+    from .._core import CrossValidationFields, PathFields
+    from .._data.inputs import Data
+    from .._options import Options
     from .summary import Summary
+
+# Format 1 did not keep the factors, and had no constraints.
+_ABSENT_IN_FORMAT_1 = {"penalty_factor": None, "positive": None}
+
+
+class PenalizedTraining(NamedTuple):
+    """What inference after selection needs of a fit. No pickle holds it."""
+
+    data: Data
+    options: Options
+    factors: np.ndarray | None
+    """The caller's penalty factors, not an adaptive lasso's."""
+    groups: Any
+    fingerprint: int
 
 
 class PathFit(LinearModel):
@@ -27,8 +44,13 @@ class PathFit(LinearModel):
     tau : float
     tau_rule : str
         How `tau` was chosen: the rule's name, or "fixed".
-    penalty : {"l1", "scad", "mcp"}
+    penalty : {"l1", "adaptive", "scad", "mcp"}
     l1_ratio : float
+        That of the objective which was minimised, in the units of y.
+    penalty_factor : ndarray of shape (d,) or None
+        The factors that were used, which the adaptive lasso sets itself.
+    positive : ndarray of bool, of shape (d,), or None
+        The coefficients that were kept from being negative.
     converged : bool
         Whether every point met the tolerance.
     termination : {"converged", "iteration_limit", "stalled"}
@@ -42,27 +64,30 @@ class PathFit(LinearModel):
 
     def __init__(
         self,
-        fields: tuple[Any, ...],
+        fields: PathFields,
         tau_rule: str,
         penalty: str,
-        l1_ratio: float,
+        positive: np.ndarray | None,
         feature_names: list[str] | None,
     ) -> None:
-        (
-            self.alphas,
-            self.coef,
-            self.intercept,
-            self.huber_intercepts,
-            self.tau,
-            self.termination,
-            self.n_iter,
-            self.optimality,
-            self.bounds,
-        ) = fields
+        self.alphas = fields["alphas"]
+        self.coef = fields["coef"]
+        self.intercept = fields["intercept"]
+        self.huber_intercepts = fields["huber_intercepts"]
+        self.tau = fields["tau"]
         self.tau_rule = tau_rule
         self.penalty = penalty
-        self.l1_ratio = l1_ratio
+        self.l1_ratio = fields["l1_ratio"]
+        self.penalty_factor = fields["penalty_factor"]
+        self.positive = positive
+        self.termination = fields["termination"]
+        self.n_iter = fields["n_iter"]
+        self.optimality = fields["optimality"]
+        self.bounds = fields["bounds"]
         self.feature_names = feature_names
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {**_ABSENT_IN_FORMAT_1, **super()._upgrade(state, version)}
 
     @property
     def coefs(self) -> np.ndarray:
@@ -96,6 +121,8 @@ class CrossValidation(Stored):
     alphas, scores, standard_errors : ndarray of shape (n_alphas,)
         The curve at the chosen tau: the mean held-out Huber loss, and its standard error over the folds.
         Far outliers add a constant to every score, which is capped.
+    fold_scores : ndarray of shape (n_alphas, n_splits)
+        Each split's mean loss. At ``tau=inf`` it is half the mean squared error.
     best : int
         The position of the chosen alpha.
     rule : {"min", "1se"}
@@ -108,20 +135,24 @@ class CrossValidation(Stored):
 
     def __init__(
         self,
-        curve: tuple[np.ndarray, np.ndarray, np.ndarray],
-        best: int,
+        fields: CrossValidationFields,
         rule: str,
-        n_splits: int,
-        taus: tuple[np.ndarray, np.ndarray],
         truncations: tuple[np.ndarray, np.ndarray] | None,
     ) -> None:
-        self.alphas, self.scores, self.standard_errors = curve
-        self.best = best
+        self.alphas = fields["path"]["alphas"]
+        self.scores = fields["scores"]
+        self.standard_errors = fields["standard_errors"]
+        self.fold_scores = fields["fold_scores"]
+        self.best = fields["best"]
         self.rule = rule
-        self.n_splits = n_splits
-        self.taus, self.tau_scores = taus
+        self.n_splits = self.fold_scores.shape[1]
+        self.taus = fields["taus"]
+        self.tau_scores = fields["tau_scores"]
         self.truncations = None if truncations is None else truncations[0]
         self.truncation_scores = None if truncations is None else truncations[1]
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"fold_scores": None, **super()._upgrade(state, version)}
 
     def __repr__(self) -> str:
         return (
@@ -142,8 +173,13 @@ class PenalizedFit(LinearModel):
     alpha, tau : float
     tau_rule : str
         How `tau` was chosen: the rule's name, or "fixed".
-    penalty : {"l1", "scad", "mcp"}
+    penalty : {"l1", "adaptive", "scad", "mcp"}
     l1_ratio : float
+        That of the objective which was minimised, in the units of y.
+    penalty_factor : ndarray of shape (d,) or None
+        The factors that were used, which the adaptive lasso sets itself.
+    positive : ndarray of bool, of shape (d,), or None
+        The coefficients that were kept from being negative.
     selected : ndarray of int
         The columns with non-zero coefficients.
     converged : bool
@@ -163,14 +199,16 @@ class PenalizedFit(LinearModel):
     feature_names : list of str or None
     """
 
+    _transient = (*LinearModel._transient, "_training")
+
     def __init__(
         self,
         path: PathFit,
-        point: int = 0,
         cv: CrossValidation | None = None,
         selection_frequency: np.ndarray | None = None,
         bulk_scale: float = 0.0,
     ) -> None:
+        point = 0 if cv is None else cv.best
         self.coef = path.coefs[point].copy()
         self.intercept = float(path.intercepts[point])
         self.huber_intercept = float(path.huber_intercepts[point])
@@ -179,6 +217,8 @@ class PenalizedFit(LinearModel):
         self.tau_rule = path.tau_rule
         self.penalty = path.penalty
         self.l1_ratio = path.l1_ratio
+        self.penalty_factor = path.penalty_factor
+        self.positive = path.positive
         self.termination = path.termination
         self.n_iter = int(path.n_iter[point])
         self.optimality = float(path.optimality[point])
@@ -188,6 +228,12 @@ class PenalizedFit(LinearModel):
         self.cv = cv
         self.selection_frequency = selection_frequency
         self._bulk_scale = max(bulk_scale, self.tau)
+        self._threads = path._threads
+        self._training: PenalizedTraining | None = None
+        self._inferences: dict[Any, Any] = {}
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {**_ABSENT_IN_FORMAT_1, "_inferences": {}, **super()._upgrade(state, version)}
 
     @property
     def converged(self) -> bool:

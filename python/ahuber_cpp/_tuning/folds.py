@@ -8,7 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.inputs import Data, shared_index
+from .._data.inputs import Data
+from .._data.labels import encode_labels
+from .._options import positive_integer
+
+_MOST_REPEATS = 1000
 
 
 class Split(NamedTuple):
@@ -19,24 +23,29 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def make_splits(cv: Any, data: Data, groups: Any = None, random_state: Any = 0) -> list[Split]:
+def make_splits(
+    cv: Any, data: Data, groups: Any = None, random_state: Any = 0, repeats: Any = 1
+) -> list[Split]:
     """Return the splits for a count of folds, a scikit-learn splitter or (train, test) pairs.
 
-    Counted folds are random, keep each group whole and ignore rows of zero weight. Splits with no weight
-    to test on are left out.
+    Counted folds are random, drawn `repeats` times, keep each group whole and ignore rows of zero weight.
+    Splits with no weight to test on are left out.
     """
     rows = len(data.y)
-    if groups is not None:
-        shared_index(data.index, groups=groups)
-        groups = np.asarray(groups)
-        if groups.shape not in ((rows,), (rows, 1)):
-            raise ValueError(f"groups must have one label for each of {rows} rows; got shape {groups.shape}")
-        groups = groups.ravel()
+    repeats = positive_integer("repeats", repeats)
+    labels = None if groups is None else encode_labels(groups, "groups", rows, data.index, most=1)
     if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
-        return _random_folds(int(cv), data, groups, random_state)
+        if repeats > _MOST_REPEATS:
+            raise ValueError(f"repeats must be at most {_MOST_REPEATS}; got {repeats}")
+        codes, generator = None if labels is None else labels.codes[:, 0], _generator(random_state)
+        return [split for _ in range(repeats) for split in _random_folds(int(cv), data, codes, generator)]
+    if repeats > 1:
+        raise ValueError("repeats applies only when cv is a count of folds; use a splitter that repeats")
     if isinstance(cv, (str, bytes)) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(f"cv must be a count of folds, a splitter or (train, test) pairs; got {cv!r}")
-    pairs = cv.split(data.X, data.y, groups) if hasattr(cv, "split") else cv
+    pairs = cv
+    if hasattr(cv, "split"):
+        pairs = cv.split(data.X, data.y, None if labels is None else labels.levels[0][labels.codes[:, 0]])
     splits = [_checked_split(pair, rows) for pair in pairs]
     weights = np.ones(rows) if data.weights is None else data.weights
     splits = [split for split in splits if weights[split.test].any()]
@@ -54,7 +63,9 @@ def _generator(random_state: Any) -> np.random.Generator:
         raise ValueError(f"random_state must be a seed, a generator or None; got {random_state!r}") from None
 
 
-def _random_folds(count: int, data: Data, groups: np.ndarray | None, random_state: Any) -> list[Split]:
+def _random_folds(
+    count: int, data: Data, groups: np.ndarray | None, generator: np.random.Generator
+) -> list[Split]:
     if count < 2:
         raise ValueError(f"cv must be at least 2 folds; got {count}")
     rows = np.arange(len(data.y), dtype=np.int64) if data.weights is None else np.flatnonzero(data.weights)
@@ -64,21 +75,16 @@ def _random_folds(count: int, data: Data, groups: np.ndarray | None, random_stat
                 f"cv={count} needs at least {count} rows of positive weight, but n_samples={len(rows)}: "
                 "lower cv, or give alpha"
             )
-        fold_of = _generator(random_state).permutation(len(rows)) % count
+        fold_of = generator.permutation(len(rows)) % count
     else:
-        fold_of = _group_folds(count, groups[rows], _generator(random_state))
+        fold_of = _group_folds(count, groups[rows], generator)
     return [Split(None, rows[fold_of == fold].astype(np.int64, copy=False)) for fold in range(count)]
 
 
 def _group_folds(count: int, groups: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """Deal the groups to the folds, largest first and back and forth, which evens out their rows."""
-    try:
-        missing = np.flatnonzero(groups != groups)
-        _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    except TypeError:
-        raise ValueError("groups has missing labels, or labels of mixed types") from None
-    if len(missing):
-        raise ValueError("groups has missing labels")
+    sizes = np.bincount(groups)
+    codes, sizes = (np.cumsum(sizes > 0) - 1)[groups], sizes[sizes > 0]
     if len(sizes) < count:
         raise ValueError(f"cv={count} needs at least {count} groups, but groups has {len(sizes)}")
     turn = np.argsort(np.lexsort((generator.permutation(len(sizes)), -sizes))) % (2 * count)

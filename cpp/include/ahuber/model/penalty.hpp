@@ -2,69 +2,74 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
-#include <optional>
 
-#include "ahuber/errors.hpp"
+#include "ahuber/penalized_options.hpp"
 
 namespace ahuber {
 
-enum class PenaltyKind : std::uint8_t { l1, scad, mcp };
+/// The convex penalty of one coefficient: l1 |b| + l2 b^2 / 2, and with `positive` the constraint b >= 0.
+struct CoordinatePenalty {
+  double l1 = 0, l2 = 0;
+  bool positive = false;
 
-/// Column j costs p(|b_j|; alpha * l1_ratio * factor_j) + alpha * (1 - l1_ratio) * factor_j * b_j^2 / 2.
-struct Penalty {
-  PenaltyKind kind = PenaltyKind::l1;
-  double l1_ratio = 1;
-  /// One for each column; empty for all ones. Zero leaves a column unpenalised, and infinity leaves it out.
-  Vector factors;
-  /// SCAD and MCP stop shrinking at gamma times their level. The defaults are 3.7 and 3.
-  std::optional<double> gamma;
-  /// Whether b_j is the coefficient of the column scaled to unit variance, or of the column as given.
-  bool standardize = true;
+  /// Whether a step must stop at zero.
+  bool has_kink() const { return l1 > 0 || positive; }
+  bool at_kink(double coef) const { return coef == 0 && has_kink(); }
 
-  bool is_convex() const { return kind == PenaltyKind::l1; }
-
-  double gamma_or_default() const { return gamma.value_or(kind == PenaltyKind::scad ? 3.7 : 3); }
-
-  /// p'(size; level): level for l1, (level - size / gamma)+ for MCP, and for SCAD
-  /// min(level, (gamma level - size)+ / (gamma - 1)).
-  double slope(double size, double level) const {
-    if (kind == PenaltyKind::l1) return level;
-    if (kind == PenaltyKind::mcp) return std::max(0.0, level - size / gamma_or_default());
-    return std::clamp((gamma_or_default() * level - size) / (gamma_or_default() - 1), 0.0, level);
+  /// The side of the kink that the coefficient is on, or would move to.
+  double sign(double coef, double negative_gradient) const {
+    return positive ? 1 : std::copysign(1.0, coef != 0 ? coef : negative_gradient);
   }
 
-  /// p(to) - p(from) for SCAD or MCP, from the slopes, so that a small step loses no precision.
+  /// The minimiser of  curvature (b - coef)^2 / 2 - negative_gradient (b - coef) + penalty(b).
+  double prox(double coef, double negative_gradient, double curvature) const {
+    return soft_threshold(curvature * coef + negative_gradient) / (curvature + l2);
+  }
+
+  /// The steepest descent of the loss plus the penalty along this coordinate.
+  double descent(double coef, double negative_gradient) const {
+    return coef == 0 ? soft_threshold(negative_gradient)
+                     : negative_gradient - l2 * coef - std::copysign(l1, coef);
+  }
+
+  /// The distance to optimality.
+  double violation(double coef, double negative_gradient) const {
+    return std::abs(descent(coef, negative_gradient));
+  }
+
+ private:
+  double soft_threshold(double value) const {
+    return positive && value < 0 ? 0 : value - std::clamp(value, -l1, l1);
+  }
+};
+
+/// SCAD or MCP, p(|b|; level). Solvers minimise its tangents in turn, each of which is a lasso.
+class ConcavePenalty {
+ public:
+  explicit ConcavePenalty(const Penalty& penalty)
+      : is_scad_(penalty.kind == PenaltyKind::scad),
+        gamma_(penalty.gamma.value_or(is_scad_ ? scad_gamma : mcp_gamma)) {}
+
+  /// p'(size; level): (level - size / gamma)+ for MCP, and min(level, (gamma level - size)+ / (gamma - 1))
+  /// for SCAD.
+  double slope(double size, double level) const {
+    return is_scad_ ? std::clamp((gamma_ * level - size) / (gamma_ - 1), 0.0, level)
+                    : std::max(0.0, level - size / gamma_);
+  }
+
+  /// p(to) - p(from), from the slopes, so that a small step loses no precision.
   double rise(double from, double to, double level) const {
-    const double flat = kind == PenaltyKind::scad ? level : 0, end = level * gamma_or_default();
+    const double flat = is_scad_ ? level : 0, end = level * gamma_;
     const double first = std::clamp(from, flat, end), last = std::clamp(to, flat, end);
     return level * (std::min(to, flat) - std::min(from, flat)) +
            0.5 * (last - first) * (slope(first, level) + slope(last, level));
   }
 
-  void check(Index columns) const {
-    detail::require(0 <= l1_ratio && l1_ratio <= 1, "l1_ratio must be between 0 and 1");
-    detail::require(factors.size() == 0 || factors.size() == columns,
-                    "penalty_factor needs one number for each column of X");
-    detail::require((factors.array() >= 0).all(), "penalty_factor must not be negative or NaN");
-    if (!gamma) return;
-    detail::require(!is_convex(), "gamma applies only to the SCAD and MCP penalties");
-    detail::require(std::isfinite(*gamma) && *gamma > (kind == PenaltyKind::scad ? 2 : 1),
-                    "gamma must be finite, and above 2 for SCAD or 1 for MCP");
-  }
+ private:
+  static constexpr double scad_gamma = 3.7, mcp_gamma = 3;
+
+  bool is_scad_;
+  double gamma_;
 };
 
-namespace detail {
-
-/// The proximal map of level * |b|.
-inline double soft_threshold(double value, double level) { return value - std::clamp(value, -level, level); }
-
-/// The steepest descent of loss + l1 |b| + l2 b^2 / 2 along b, where `negative_gradient` is minus the loss's
-/// derivative. Its size is the distance to optimality.
-inline double steepest_descent(double negative_gradient, double coef, double l1, double l2) {
-  return coef == 0 ? soft_threshold(negative_gradient, l1)
-                   : negative_gradient - l2 * coef - std::copysign(l1, coef);
-}
-
-}  // namespace detail
 }  // namespace ahuber

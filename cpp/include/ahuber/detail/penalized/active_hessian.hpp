@@ -90,9 +90,12 @@ class ActiveHessian {
   /// The ridge term falls along a path. A factor that is a little off still gives good steps.
   bool ridge_is_stale() const {
     const auto size = static_cast<Index>(members_.size());
-    const double slack = size * size * state_.columns.length < 100000 ? 0 : 0.15;
+    constexpr Index cheap_rebuild = 100'000;
+    constexpr double tolerated = 0.15;
+    const double slack = size * size * state_.columns.length < cheap_rebuild ? 0 : tolerated;
     return std::any_of(live_slots_.begin(), live_slots_.end(), [&](Index slot) {
-      return std::abs(factored_l2_[slot] - state_.l2[slots_[slot]]) > slack * square(factor_.pivot(slot));
+      return std::abs(factored_l2_[slot] - state_.penalties[slots_[slot]].l2) >
+             slack * square(factor_.pivot(slot));
     });
   }
 
@@ -125,6 +128,7 @@ class ActiveHessian {
                                        [&](Index row) { return inside_weights_[row] > 0; }) -
                         crossed_.begin();
     constexpr Index group = 4;
+    Poller poll(state_.columns.pool);
     for (Index first = 0; first < count; first += group) {
       const OutVectors rows = slot_vectors(std::min(group, count - first));
       state_.columns.load_rows(members_, &crossed_[first], rows);
@@ -132,7 +136,7 @@ class ActiveHessian {
         spread_over_slots(rows[vector], std::sqrt(state_.weights[crossed_[first + vector]]));
       }
       if (!factor_.update(rows, std::clamp<Index>(gains - first, 0, rows.count))) return false;
-      if (first % 64 == 60) state_.columns.pool.poll();
+      poll(group * factor_.size() * factor_.size());
     }
     return true;
   }
@@ -167,14 +171,14 @@ class ActiveHessian {
     double corner[most_vectors * most_vectors];
     for (Index position = 0; position < count; ++position) {
       std::copy_n(border[position] + old_members, count, corner + position * count);
-      corner[position * count + position] += state_.l2[added[position]];
+      corner[position * count + position] += state_.penalties[added[position]].l2;
       spread_over_slots(border[position], 1);
     }
     factor_.append(border, {corner, count, count});
     for (Index position = 0; position < count; ++position) {
       live_slots_.push_back(static_cast<Index>(slots_.size()));
       slots_.push_back(added[position]);
-      factored_l2_.push_back(state_.l2[added[position]]);
+      factored_l2_.push_back(state_.penalties[added[position]].l2);
       is_member_[added[position]] = 1;
     }
   }

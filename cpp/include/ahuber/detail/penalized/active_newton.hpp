@@ -42,7 +42,7 @@ class ActiveNewton {
       moved_.push_back(columns_[slot]);
       steps_.push_back(move_[slot]);
       slope -= descent_[slot] * move_[slot];
-      curvature += state_.l2[columns_[slot]] * square(move_[slot]);
+      curvature += state_.penalties[columns_[slot]].l2 * square(move_[slot]);
     }
     if (!(slope < 0 && slope > -infinity)) return false;
     state_.try_step(moved_, steps_);
@@ -56,7 +56,7 @@ class ActiveNewton {
       const Index column = moved_[position];
       const double old = state_.coef[column], updated = old + length * steps_[position];
       const bool at_zero =
-          state_.l1[column] > 0 && state_.sign(column) * updated <= 4 * epsilon * std::abs(old);
+          state_.penalties[column].has_kink() && state_.sign(column) * updated <= 4 * epsilon * std::abs(old);
       state_.coef[column] = at_zero ? 0 : updated;
     }
     state_.take_step(length);
@@ -72,9 +72,9 @@ class ActiveNewton {
       const Index column = columns_[slot];
       if (column == ActiveHessian::empty) continue;
       const double sign = state_.sign(column);
-      descent_[slot] = state_.negative_gradient[column] - state_.l2[column] * state_.coef[column] -
-                       sign * state_.l1[column];
-      sign_[slot] = state_.l1[column] > 0 ? sign : 0;
+      descent_[slot] = state_.negative_gradient[column] - state_.penalties[column].l2 * state_.coef[column] -
+                       sign * state_.penalties[column].l1;
+      sign_[slot] = state_.penalties[column].has_kink() ? sign : 0;
       distance_[slot] = std::abs(state_.coef[column]);
     }
     solved_ = descent_;
@@ -108,7 +108,7 @@ class ActiveNewton {
 
   /// Sets `move_`, and returns the multiple of it that keeps every sign.
   double follow_model() {
-    for (;;) {
+    for (Poller poll(state_.columns.pool);;) {
       hessian_.factor().solve_upper(solved_.data(), direction_.data());
       const Blocker blocker = first_blocker();
       const double length = std::min(blocker.length, 1.0);
@@ -119,7 +119,8 @@ class ActiveNewton {
       if (cautious_ && length > 0) return 1;
       for (double& value : solved_) value *= 1 - length;
       hessian_.remove(blocker.slot, solved_.data());
-      if (length > 0 && ++left_ % 16 == 0) state_.columns.pool.poll();
+      if (length > 0) ++left_;
+      poll(hessian_.factor().size() * hessian_.factor().size());
     }
   }
 

@@ -15,23 +15,26 @@ class ActiveTightening {
 
   /// `levels` and `units` are over columns: the penalty of b is p(unit |b|; level). Stops once the active
   /// columns are within `goal` of their allowance. False if nothing moved.
-  bool step(const Penalty& penalty, const Vector& levels, const Vector& units, double goal) {
+  bool step(const ConcavePenalty& penalty, const Vector& levels, const Vector& units, double goal) {
     hessian_.follow({});
     terms_.clear();
     for (Index slot = 0; slot < hessian_.factor().size(); ++slot) {
       const Index column = hessian_.slots()[slot];
       if (column == ActiveHessian::empty) continue;
-      const double coef = state_.coef[column],
-                   unit = levels[column] > 0 ? state_.sign(column) * units[column] : 0;
+      const double coef = state_.coef[column], unit = levels[column] > 0 || state_.penalties[column].positive
+                                                          ? state_.sign(column) * units[column]
+                                                          : 0;
       terms_.push_back({slot, column, levels[column], unit, coef,
-                        state_.negative_gradient[column] - state_.l2[column] * coef});
+                        state_.negative_gradient[column] - state_.penalties[column].l2 * coef});
     }
+    constexpr int most_rounds = 100;
+    Poller poll(state_.columns.pool);
     double previous_size = 0;
-    for (int round = 0; round < 100; ++round) {
+    for (int round = 0; round < most_rounds; ++round) {
       if (!find_descent(penalty, goal)) break;
       choose_direction(previous_size);
       if (!advance(penalty, previous_size)) break;
-      if (round % 16 == 15) state_.columns.pool.poll();
+      poll(hessian_.factor().size() * hessian_.factor().size());
     }
     return accept(penalty);
   }
@@ -39,7 +42,7 @@ class ActiveTightening {
  private:
   struct Term {
     Index slot, column;
-    /// `unit` carries the coefficient's sign, and is zero if it is not penalised.
+    /// `unit` carries the coefficient's sign, and is zero if it may pass through zero.
     double level, unit, coef;
     /// Of the loss's quadratic model with the ridge term.
     double negative_gradient;
@@ -48,7 +51,7 @@ class ActiveTightening {
     bool stopped = false;
   };
 
-  bool find_descent(const Penalty& penalty, double goal) {
+  bool find_descent(const ConcavePenalty& penalty, double goal) {
     solved_.assign(padded(hessian_.factor().size()), 0.0);
     double worst = 0;
     for (Term& term : terms_) {
@@ -83,7 +86,7 @@ class ActiveTightening {
 
   /// The length that one reweighted stage would take always descends; a secant step goes further where it
   /// can.
-  bool advance(const Penalty& penalty, double& previous_size) {
+  bool advance(const ConcavePenalty& penalty, double& previous_size) {
     double gain = 0, negative_gradient = 0, curvature = 0, limit = infinity;
     Term* blocker = nullptr;
     for (Term& term : terms_) {
@@ -125,7 +128,7 @@ class ActiveTightening {
   }
 
   /// Rows that cross tau make the model too hopeful, so shorter steps are tried as well.
-  bool accept(const Penalty& penalty) {
+  bool accept(const ConcavePenalty& penalty) {
     moved_.clear();
     steps_.clear();
     for (const Term& term : terms_) {
@@ -139,9 +142,9 @@ class ActiveTightening {
       for (std::size_t position = 0; position < terms_.size(); ++position) {
         const Term& term = terms_[position];
         const double coef = state_.coef[term.column], step = length * steps_[position];
-        change +=
-            step * (state_.l2[term.column] * (coef + 0.5 * step) - state_.negative_gradient[term.column]) +
-            penalty.rise(term.unit * coef, term.unit * (coef + step), term.level);
+        change += step * (state_.penalties[term.column].l2 * (coef + 0.5 * step) -
+                          state_.negative_gradient[term.column]) +
+                  penalty.rise(term.unit * coef, term.unit * (coef + step), term.level);
       }
       if (!(change < 0)) continue;
       for (std::size_t position = 0; position < terms_.size(); ++position) {

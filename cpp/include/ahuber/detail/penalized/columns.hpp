@@ -54,7 +54,8 @@ class Columns {
 };
 
 /// Weighted means and standard deviations of the clipped columns, for padded weights that sum to 1. Without
-/// an intercept nothing is centred, and the scale is the root mean square.
+/// an intercept nothing is centred, and the root mean square stands in. A column that does not vary gets a
+/// scale of zero.
 inline ColumnTransform standardize(const Columns& columns, Bounds bounds, const Vector& weights, bool centred,
                                    ThreadPool& pool) {
   ColumnTransform transform{std::move(bounds), Vector::Zero(columns.cols), Vector::Ones(columns.cols)};
@@ -74,8 +75,12 @@ inline ColumnTransform standardize(const Columns& columns, Bounds bounds, const 
     transform.centre += average(false);
   }
   const Vector variances = average(true);
+  // A column such as the row sums of shares varies only by the rounding of its mean.
+  constexpr double rounding = 8 * epsilon;
   for (const Index column : columns.all) {
-    transform.scale[column] = variances[column] > 0 ? 1 / std::sqrt(variances[column]) : 0;
+    transform.scale[column] = variances[column] > square(rounding * transform.centre[column])
+                                  ? 1 / std::sqrt(variances[column])
+                                  : 0;
     // The caller finds the cause: NaN, inf or overflow.
     if (!std::isfinite(variances[column])) transform.scale[column] = infinity;
   }

@@ -21,7 +21,7 @@ class ConjugateDescent {
       direction_ = previous_descent_ = Vector::Zero(state_.coef.size());
       curvature_ = Vector::Ones(state_.coef.size());
     }
-    if (!state_.columns.source.is_dense() && (age_ >= 40 || (previous_size_ == 0 && age_ >= 10)))
+    if (!state_.columns.source.is_dense() && (age_ >= oldest || (previous_size_ == 0 && age_ >= oldest / 4)))
       precondition();
     ++age_;
     const bool had_momentum = previous_size_ > 0;
@@ -31,6 +31,9 @@ class ConjugateDescent {
   }
 
  private:
+  /// The steps for which a preconditioner serves.
+  static constexpr Index oldest = 40;
+
   /// The diagonal of the reweighted least-squares Hessian, so that a rare column whose few rows all lie far
   /// outside tau takes long steps.
   void precondition() {
@@ -52,7 +55,7 @@ class ConjugateDescent {
     double size = 0, overlap = 0;
     for (const Index column : state_.working) {
       const double descent = state_.descent(column),
-                   scaled = descent / (curvature_[column] + state_.l2[column]);
+                   scaled = descent / (curvature_[column] + state_.penalties[column].l2);
       size += scaled * descent;
       overlap += scaled * std::exchange(previous_descent_[column], descent);
     }
@@ -63,7 +66,7 @@ class ConjugateDescent {
     for (const Index column : state_.working) {
       const double descent = previous_descent_[column];
       double& direction = direction_[column];
-      direction = descent / (curvature_[column] + state_.l2[column]) + momentum * direction;
+      direction = descent / (curvature_[column] + state_.penalties[column].l2) + momentum * direction;
       if (state_.at_kink(column) && direction * descent <= 0) direction = 0;
       if (direction == 0) continue;
       moved_.push_back(column);
@@ -73,7 +76,7 @@ class ConjugateDescent {
 
   bool passes_zero(Index column, double step) const {
     const double coef = state_.coef[column];
-    return state_.l1[column] > 0 && coef * step < 0 && std::abs(step) >= std::abs(coef);
+    return state_.penalties[column].has_kink() && coef * step < 0 && std::abs(step) >= std::abs(coef);
   }
 
   bool attempt() {
@@ -82,8 +85,9 @@ class ConjugateDescent {
     for (const Index column : moved_) {
       const double direction = direction_[column];
       slope -= previous_descent_[column] * direction;
-      curvature += state_.l2[column] * square(direction);
-      if (state_.l1[column] > 0) last_zero = std::max(last_zero, -state_.coef[column] / direction);
+      curvature += state_.penalties[column].l2 * square(direction);
+      if (state_.penalties[column].has_kink())
+        last_zero = std::max(last_zero, -state_.coef[column] / direction);
     }
     if (!(slope < 0)) return false;
     state_.try_step(moved_, steps_);
@@ -117,7 +121,7 @@ class ConjugateDescent {
         excess_.push_back(step / length_ - direction_[column]);
       }
       gain += previous_descent_[column] * step;
-      ridge += 0.5 * state_.l2[column] * square(step);
+      ridge += 0.5 * state_.penalties[column].l2 * square(step);
     }
     if (stopped_.empty()) return true;
     state_.columns.add_multiple(stopped_, excess_.data(), state_.change.data());
@@ -128,7 +132,7 @@ class ConjugateDescent {
   /// Over all columns.
   Vector direction_, previous_descent_, curvature_;
   double previous_size_ = 0, length_ = 1;
-  Index age_ = 40;
+  Index age_ = oldest;
   Indices moved_, stopped_;
   std::vector<double> steps_, excess_;
 };

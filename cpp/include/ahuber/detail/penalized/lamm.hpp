@@ -37,9 +37,7 @@ class Lamm {
     double squared_length = 0;
     for (const Index column : state_.working) {
       const double coef = state_.coef[column];
-      const double proposed =
-          soft_threshold(phi_ * coef + state_.negative_gradient[column], state_.l1[column]);
-      const double step = proposed / (phi_ + state_.l2[column]) - coef;
+      const double step = state_.penalties[column].prox(coef, state_.negative_gradient[column], phi_) - coef;
       if (step == 0) continue;
       moved_.push_back(column);
       steps_.push_back(step);

@@ -1,22 +1,27 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
+#include "ahuber/detail/data/sample_size.hpp"
 #include "ahuber/detail/penalized/dense_columns.hpp"
+#include "ahuber/detail/penalized/response.hpp"
 #include "ahuber/detail/penalized/sparse_columns.hpp"
 #include "ahuber/detail/rows/initial_scan.hpp"
 #include "ahuber/detail/rows/truncation.hpp"
-#include "ahuber/detail/stats/weighted_sample.hpp"
 
 namespace ahuber::detail {
 
-/// Checked data for penalised fits, with y in robust scales about its median. Taus and alphas inside the
-/// solvers are in those units too.
+inline std::unique_ptr<Columns> columns_of(const MatrixView& x, ThreadPool& pool) {
+  if (const auto* sparse = std::get_if<SparseView>(&x)) return std::make_unique<SparseColumns>(*sparse, pool);
+  if (const auto* floats = std::get_if<DenseView<float>>(&x))
+    return std::make_unique<DenseColumns<float>>(*floats);
+  return std::make_unique<DenseColumns<double>>(std::get<DenseView<double>>(x));
+}
+
+/// Checked data for penalised fits.
 class PenalizedProblem {
  public:
-  /// Scaled responses are held within this, so that their squares are finite.
-  static constexpr double largest_response = 1e100;
-
   /// `options.weights` is not read: `data` holds the weights.
   PenalizedProblem(const Dataset& data, const CommonOptions& options, ThreadPool& threads)
       : x(data.x), pool(threads), fit_intercept(options.fit_intercept) {
@@ -24,88 +29,67 @@ class PenalizedProblem {
     require(cols_of(x) > 0, "X has no columns");
     require_valid_response(data);
     set_weights(data, options.weight_type);
-    set_response(data, options.tau);
-    if (const auto* sparse = std::get_if<SparseView>(&x)) {
-      columns = std::make_unique<SparseColumns>(*sparse, pool);
-    } else if (const auto* floats = std::get_if<DenseView<float>>(&x)) {
-      columns = std::make_unique<DenseColumns<float>>(*floats);
-    } else {
-      columns = std::make_unique<DenseColumns<double>>(std::get<DenseView<double>>(x));
-    }
-    const Truncation& truncate = options.truncate;
+    y = ScaledResponse(data.y, data.rows(), weights, fit_intercept, options.tau);
+    columns = columns_of(x, pool);
     // Clipping would hide an infinite entry.
-    if (!truncate.bounds.empty()) require_finite_columns();
-    transform = transform_for(
-        weights, truncate.scales < infinity ? scales_for(weights).bounds(truncate.scales) : truncate.bounds);
+    if (!options.truncate.bounds.empty()) require_finite_columns();
+    truncate(options.truncate);
   }
 
-  RobustScales scales_for(const Vector& row_weights) const {
-    return robust_scales(x, row_weights.data(), pool);
+  void truncate(const Truncation& given) {
+    truncation = given;
+    bounds = bounds_for(weights, scales_);
+    transform = transform_for(weights, bounds);
   }
 
-  ColumnTransform transform_for(const Vector& row_weights, Bounds bounds) const {
-    ColumnTransform found = standardize(*columns, std::move(bounds), row_weights, fit_intercept, pool);
+  /// The truncation's bounds for these rows. `scales` keeps their medians and spreads for later calls.
+  Bounds bounds_for(const Vector& row_weights, std::optional<RobustScales>& scales) const {
+    if (truncation.scales == infinity) return truncation.bounds;
+    if (!scales) scales = robust_scales(x, row_weights.data(), pool);
+    return scales->bounds(truncation.scales);
+  }
+
+  ColumnTransform transform_for(const Vector& row_weights, const Bounds& limits) const {
+    ColumnTransform found = standardize(*columns, limits, row_weights, fit_intercept, pool);
     if (found.scale.allFinite()) return found;
     require_finite(x);
-    throw InvalidArgument("X has values so large that their squares overflow; rescale it");
+    // Rows of no weight may hold anything, so they are clipped to the range of the others.
+    found = standardize(*columns, narrowed_to_weighted_rows(limits), row_weights, fit_intercept, pool);
+    require(found.scale.allFinite(), "X has values so large that their squares overflow; rescale it");
+    return found;
   }
 
-  /// z / n for a censored equation, with z held to what leaves it a root well clear of zero. When most of y
-  /// is one value, the rest is all the information on the mean, so little of it may be clipped.
-  double censored_share(double z) const {
-    const double share = std::min(std::max(z, 0.5) / n, 0.5), untied = 1 - tied;
-    return mostly_tied() ? std::min({share, std::max(0.1 * untied, 0.5 / n), 0.5 * untied}) : share;
-  }
-  bool mostly_tied() const { return tied >= 0.5 * (1 - rank_slack) && tied < 1 - rank_slack; }
+  /// z / n for a censored equation.
+  double censored_share(double z) const { return feasible_z(std::max(z, 0.5), n, n * y.tied, n) / n; }
+  bool mostly_tied() const { return detail::mostly_tied(1, y.tied) && y.tied < 1 - rank_slack; }
 
   MatrixView x;
   ThreadPool& pool;
   bool fit_intercept;
   std::unique_ptr<Columns> columns;
+  /// The truncation, and its bounds on all the rows.
+  Truncation truncation;
+  Bounds bounds;
   ColumnTransform transform;
-  /// Padded with zeros. The weights sum to 1.
-  Vector y, weights;
-  double y_centre = 0, y_scale = 1;
-  /// The sample size: the total of frequency weights, if no less than their count, or else Kish's effective
-  /// count of rows.
+  /// Padded with zeros, and summing to 1.
+  Vector weights;
+  ScaledResponse y;
+  /// The `sample_size`.
   double n = 0;
-  /// The weight on y's median.
-  double tied = 0;
+  /// The variance of a row over that of a weighted mean: Kish's count for sampling weights, and else n.
+  double variance_divisor = 0;
 
  private:
   void set_weights(const Dataset& data, WeightType type) {
     weights = Vector::Zero(padded(data.rows()));
     double total = 0, squares = 0;
     for (Index row = 0; row < data.rows(); ++row) total += data.weight(row);
-    require(total > 0, "weights are all zero");
-    require(total < 1e300 && total > 1e-290, "weights are too large or too small to add up");
+    require_usable_total(total);
     for (Index row = 0; row < data.rows(); ++row) squares += square(weights[row] = data.weight(row) / total);
+    n = sample_size((weights.array() > 0).count(), total, type);
     // Rounded, so that equal weights give the count of rows exactly.
-    n = data.weights == nullptr ? total : static_cast<float>(1 / squares);
-    if (type == WeightType::frequency)
-      n = std::max(static_cast<double>((weights.array() > 0).count()), total);
-  }
-
-  void set_response(const Dataset& data, Tau tau) {
-    y = Vector::Zero(weights.size());
-    std::copy_n(data.y, data.rows(), y.data());
-    const WeightedSample law(y, weights);
-    const double median = law.median();
-    y_centre = fit_intercept ? median : 0;
-    double largest_deviation = 0;
-    for (Index row = 0; row < data.rows(); ++row) {
-      if (y[row] == median) tied += weights[row];
-      if (weights[row] > 0) largest_deviation = std::max(largest_deviation, std::abs(y[row] - y_centre));
-    }
-    require(std::isfinite(largest_deviation), "y has values so far apart that they overflow");
-    y_scale = largest_deviation > 0 ? std::min(law.robust_scale(y_centre, true), largest_deviation)
-                                    : std::max(std::abs(median), 1.0);
-    // A huge y that a given tau does not clip must keep its value.
-    if (tau.rule == TauRule::fixed && std::min(tau.value, largest_deviation) > 1e50 * y_scale)
-      y_scale = std::min(tau.value, largest_deviation);
-    for (Index row = 0; row < data.rows(); ++row) {
-      y[row] = std::clamp((y[row] - y_centre) / y_scale, -largest_response, largest_response);
-    }
+    variance_divisor =
+        data.weights == nullptr || type == WeightType::frequency ? n : static_cast<float>(1 / squares);
   }
 
   void require_finite_columns() const {
@@ -114,6 +98,22 @@ class PenalizedProblem {
     columns->add_cross(identity, columns->all, {weights.data()}, {means.data()}, false, pool);
     if (!means.allFinite()) require_finite(x);
   }
+
+  Bounds narrowed_to_weighted_rows(const Bounds& limits) const {
+    // A sparse X has zeros that are not visited.
+    const double first = columns->is_dense() ? infinity : 0;
+    Bounds range{Vector::Constant(columns->cols, first), Vector::Constant(columns->cols, -first)};
+    for_each_entry(x, pool, [&](Index row, Index column, double value) {
+      if (weights[row] == 0) return;
+      range.lower[column] = std::min(range.lower[column], value);
+      range.upper[column] = std::max(range.upper[column], value);
+    });
+    if (limits.empty()) return range;
+    return {range.lower.cwiseMax(limits.lower).cwiseMin(limits.upper),
+            range.upper.cwiseMax(limits.lower).cwiseMin(limits.upper)};
+  }
+
+  std::optional<RobustScales> scales_;
 };
 
 }  // namespace ahuber::detail

@@ -41,14 +41,15 @@ class ColumnScreen {
     errors_ = errors_.cwiseSqrt();
   }
 
-  /// Records exact pulls, for scores w psi. The bounds are tight while the scores stay near a multiple of
-  /// these.
+  /// Records an exact negative gradient, for scores w psi. The bounds are tight while the scores stay near a
+  /// multiple of these.
   void set_reference(const Vector& score, const double* negative_gradient) {
     unweigh(score, reference_);
     reference_gradient_ = Eigen::Map<const Vector>(negative_gradient, cols_);
   }
 
-  /// Writes an estimate of each pull, and returns the factor by which `errors()` bound how far off they are.
+  /// Writes an estimate of each negative gradient, and returns the factor by which `errors()` bound how far
+  /// off they are.
   double estimate(const Vector& score, double* negative_gradient) {
     unweigh(score, offset_);
     const double norm = dot(reference_, reference_),
@@ -86,7 +87,8 @@ class ColumnScreen {
   static constexpr Index tile_rows = 512, group_columns = 64;
 
   /// Adding and removing 1.5 * 2^52 rounds with instructions that every level can vectorise.
-  static double nearest(double value) { return (value + 6755399441055744.0) - 6755399441055744.0; }
+  static constexpr double rounding_shift = 6755399441055744.0;
+  static double nearest(double value) { return (value + rounding_shift) - rounding_shift; }
 
   static double dot(const Vector& left, const Vector& right) {
     double sum = 0;
@@ -123,7 +125,7 @@ class ColumnScreen {
         largest = max(largest, abs(weighted));
       }
       const double step = steps_(column, tile) = std::max(largest.largest() / 127, 1e-300);
-      const Doubles inverse = Doubles::all(1 / step), shift = Doubles::all(6755399441055744.0);
+      const Doubles inverse = Doubles::all(1 / step), shift = Doubles::all(rounding_shift);
       for (Index row = 0; row < count; row += Doubles::width) {
         const Doubles exact = Doubles::load(values + row) * inverse, whole = (exact + shift) - shift;
         whole.store(values + row);

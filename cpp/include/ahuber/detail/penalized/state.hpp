@@ -9,7 +9,7 @@
 
 namespace ahuber::detail {
 
-/// A point of the problem  sum w l_tau(y - X b) + sum l1_j |b_j| + l2_j b_j^2 / 2  on standardised columns,
+/// A point of the problem  sum w l_tau(y - X b) + sum penalty_j(b_j)  on standardised columns,
 /// with what every step reads. Steps move only the working columns, which include all with b_j != 0.
 struct PenalizedState {
   /// `response` and `row_weights` are padded with zeros, and the weights sum to 1.
@@ -22,9 +22,8 @@ struct PenalizedState {
         change(fitted),
         coef(Vector::Zero(design.intercept() + 1)),
         negative_gradient(coef),
-        l1(coef),
-        l2(coef),
-        inverse_allowance(coef) {}
+        inverse_allowance(coef),
+        penalties(coef.size()) {}
 
   WorkingColumns& columns;
   const Vector &y, &weights;
@@ -36,21 +35,24 @@ struct PenalizedState {
   double score_size = 0;
   /// Over columns, the intercept last. `negative_gradient` is X' score. All but `coef` are current only for
   /// working columns.
-  Vector coef, negative_gradient, l1, l2;
+  Vector coef, negative_gradient;
   /// One over the distance to optimality that the tolerance allows.
   Vector inverse_allowance;
+  std::vector<CoordinatePenalty> penalties;
   Indices working;
 
   double descent(Index column) const {
-    return steepest_descent(negative_gradient[column], coef[column], l1[column], l2[column]);
+    return penalties[column].descent(coef[column], negative_gradient[column]);
   }
-  /// A penalised coefficient at zero, which a step may move only the way that it is pulled.
-  bool at_kink(Index column) const { return coef[column] == 0 && l1[column] > 0; }
-  double sign(Index column) const {
-    return std::copysign(1.0, coef[column] != 0 ? coef[column] : negative_gradient[column]);
+  double violation(Index column) const {
+    return penalties[column].violation(coef[column], negative_gradient[column]);
   }
+  /// A coefficient that a step may move only down its gradient, and that stays at zero unless it gains by
+  /// that.
+  bool at_kink(Index column) const { return penalties[column].at_kink(coef[column]); }
+  double sign(Index column) const { return penalties[column].sign(coef[column], negative_gradient[column]); }
 
-  /// Recomputes the scores and pulls from `fitted`.
+  /// Recomputes the scores and the gradient from `fitted`.
   void refresh() {
     const HuberLoss loss{tau};
     Doubles squares = Doubles::zero();
@@ -109,23 +111,25 @@ struct PenalizedState {
   /// of the two together and the quadratic's curvature. The slope is piecewise linear, so Newton's method
   /// ends on the root, and bisection guards it.
   double line_search(double slope, double curvature, double limit, double guess = 1) const {
+    constexpr int most_rounds = 200;
+    constexpr double close_enough = 1e-2, rounding = 1e-13, longest_stride = 16;
     double low = 0, high = infinity, length = std::min(guess, limit);
-    for (int round = 0; round < 200; ++round) {
+    for (int round = 0; round < most_rounds; ++round) {
       const Derivatives loss = derivatives(length);
       const double first = slope + loss.rise + curvature * length, second = loss.curvature + curvature;
-      if (std::abs(first) <= std::min(1e-2 * length * second, -1e-2 * slope) ||
-          std::abs(first) <= -1e-13 * slope) {
+      if (std::abs(first) <= close_enough * std::min(length * second, -slope) ||
+          std::abs(first) <= -rounding * slope) {
         return length;
       }
       (first < 0 ? low : high) = length;
       if (low >= limit || high - low <= 4 * epsilon * low) break;
       const double newton = length - first / second;
       if (high == infinity) {
-        length = std::min({limit, newton, 16 * length});
+        length = std::min({limit, newton, longest_stride * length});
       } else if (low < newton && newton < high && round % 4 != 3) {
         length = newton;
       } else {
-        length = low == 0 ? high / 16 : std::sqrt(low * high);
+        length = low == 0 ? high / longest_stride : std::sqrt(low * high);
       }
     }
     return low;

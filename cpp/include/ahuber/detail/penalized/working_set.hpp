@@ -25,14 +25,15 @@ class WorkingSetSolver {
   double violation(double goal) {
     double size = 0;
     for (const Index column : state_.working) size += std::abs(state_.coef[column]);
-    lost_ = 16 * epsilon * size > 1e-5 * state_.tau;
-    rounding_ = std::min(16 * epsilon * size, 1e-5 * state_.tau) + 1e-13 * state_.score_size;
+    constexpr double fitted_rounding = 16 * epsilon, blur_of_tau = 1e-5, sum_rounding = 1e-13;
+    lost_ = fitted_rounding * size > blur_of_tau * state_.tau;
+    rounding_ = std::min(fitted_rounding * size, blur_of_tau * state_.tau) + sum_rounding * state_.score_size;
     const double most = goal / std::max(rounding_, 1e-150);
     double free = 0, held = 0;
     free_count_ = 0;
     violators_.clear();
     for (const Index column : state_.working) {
-      const double distance = std::abs(state_.descent(column));
+      const double distance = state_.violation(column);
       const double relative = distance * std::min(state_.inverse_allowance[column], most);
       if (!state_.at_kink(column)) {
         free = std::max(free, relative);
@@ -47,28 +48,33 @@ class WorkingSetSolver {
     return std::isfinite(size + state_.score_size) ? std::max(free, held) : infinity;
   }
 
-  /// The size of a pull that rounding could explain, at the last `violation`.
+  /// The size of a gradient that rounding could explain, at the last `violation`.
   double rounding() const { return rounding_; }
+
+  /// To be called when the state has jumped, so that a new factor costs less than updates.
+  void drop_factor() { hessian_.clear(); }
 
   /// To be called at each new alpha, for which a factor would have needed updates.
   void next_alpha() { spent_ = std::max(0.0, spent_ - upkeep_); }
 
   /// Steps until `violation` is at most `goal`. Each step takes one from `budget`.
   Termination solve(double goal, Solver solver, Index& budget) {
+    constexpr Index steps_between_refits = 64, steps_when_lost = 200, steps_per_free_column = 10;
     conjugate_.restart();
+    Poller poll(state_.columns.pool);
     for (Index steps = 1;; ++steps) {
       if (violation(goal) <= goal) return Termination::converged;
       if (budget <= 0) return Termination::iteration_limit;
-      if (lost_ && steps > 200 + 10 * free_count_) return Termination::stalled;
+      if (lost_ && steps > steps_when_lost + steps_per_free_column * free_count_) return Termination::stalled;
       --budget;
-      if (steps % 8 == 0 || state_.columns.length > 1000) state_.columns.pool.poll();
+      poll(state_.columns.length * static_cast<Index>(state_.working.size()));
       if (!(solver == Solver::lamm ? lamm_.step() : fastest_step())) return Termination::stalled;
-      if (steps % 64 == 0 && solver != Solver::lamm) state_.refit();
+      if (steps % steps_between_refits == 0 && solver != Solver::lamm) state_.refit();
     }
   }
 
   /// Skips ahead through the reweighting of a concave penalty, if there is a factor to do it with.
-  bool tighten(const Penalty& penalty, const Vector& levels, const Vector& units, double goal) {
+  bool tighten(const ConcavePenalty& penalty, const Vector& levels, const Vector& units, double goal) {
     violation(goal);
     return factored_ && free_violation_ > goal && tightening_.step(penalty, levels, units, goal);
   }
@@ -111,12 +117,12 @@ class WorkingSetSolver {
   }
 
   /// While the free columns are further from optimal than the rest, as they are just after alpha falls, the
-  /// rest's pulls say little. Entering far more columns than can stay would only waste their factoring.
+  /// rest's gradients say little. Entering far more columns than can stay would only waste their factoring.
   const Indices& choose_entering() {
     entering_.clear();
     if (held_violation_ < free_violation_ && free_count_ > 1) return entering_;
     Index most = std::max<Index>(8, free_count_ / 2);
-    if (!violators_.empty() && state_.l2[violators_[0].column] == 0 && free_count_ > 1) {
+    if (!violators_.empty() && state_.penalties[violators_[0].column].l2 == 0 && free_count_ > 1) {
       most = std::clamp<Index>(hessian_.inside_rows() - free_count_, 4, most);
     }
     if (static_cast<Index>(violators_.size()) > most) {

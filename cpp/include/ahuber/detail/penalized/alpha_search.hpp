@@ -1,0 +1,251 @@
+// Cross-validation of alpha at one tau, in the problem's units.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ahuber/detail/penalized/fold_solvers.hpp"
+#include "ahuber/detail/penalized/held_out.hpp"
+#include "ahuber/detail/penalized/tall_folds.hpp"
+
+namespace ahuber::detail {
+
+/// The folds' paths at one tau.
+struct Curve {
+  double tau = 0;
+  Vector alphas;
+  /// At each alpha: the mean held-out loss, its standard error, and each split's loss.
+  Vector scores, standard_errors;
+  Matrix fold_scores;
+  /// The point of least score, its held-out predictions, and the thresholds of their residuals.
+  Index best = 0;
+  Vector predictions;
+  ResidualThresholds thresholds;
+};
+
+/// The position of the least score, or of the first that only rounding sets apart from it.
+inline Index first_least(const Vector& scores) {
+  constexpr double tie = 1e-9, flat = 1e-3;
+  const double least = scores.minCoeff(), size = std::min(std::abs(least), 1.0);
+  const double limit = least + tie * std::min(size, scores[0] - least + flat * size);
+  Index point = 0;
+  while (point + 1 < scores.size() && !(scores[point] <= limit)) ++point;
+  return point;
+}
+
+/// Given alphas, or else the size and depth of a grid.
+struct AlphaCandidates {
+  /// Falling.
+  Vector values;
+  Index count = PathOptions().alpha_count;
+  std::optional<double> ratio;
+};
+
+class AlphaSearch {
+ public:
+  /// The settings and `with_mean_step` are as in `FoldPaths`.
+  AlphaSearch(const PenalizedProblem& problem, std::vector<Split> splits, PathSettings folds,
+              PathSettings whole, bool with_mean_step)
+      : held_out(problem, splits),
+        problem_(problem),
+        splits_(std::move(splits)),
+        fold_settings_(std::move(folds)),
+        whole_settings_(std::move(whole)),
+        with_mean_step_(with_mean_step) {
+    follow_truncation();
+  }
+
+  /// To be called when the problem's truncation has changed.
+  void follow_truncation() {
+    tall_.reset();
+    if (TallFolds::suits(problem_, splits_, fold_settings_)) {
+      tall_ =
+          std::make_unique<TallFolds>(problem_, splits_, fold_settings_, whole_settings_, with_mean_step_);
+    } else if (solvers_) {
+      solvers_->follow_truncation();
+    } else {
+      solvers_ =
+          std::make_unique<FoldSolvers>(problem_, splits_, fold_settings_, whole_settings_, with_mean_step_);
+    }
+  }
+
+  bool is_tall() const { return tall_ != nullptr; }
+  /// Those of the last curve.
+  FoldPaths& paths() const { return tall_ ? static_cast<FoldPaths&>(*tall_) : *solvers_; }
+
+  Vector predictions(Index point) const {
+    Vector found = Vector::Zero(held_out.y.size());
+    paths().predict(point, found.data());
+    return found;
+  }
+
+  /// Scores each alpha by the held-out loss at this tau. A `trial` skips most of a long list of alphas.
+  Curve curve(double tau, const AlphaCandidates& candidates, bool trial) {
+    constexpr double cap_in_classical = 3;
+    Curve curve;
+    curve.tau = tau;
+    walk(curve, candidates, trial);
+    curve.best = first_least(totals_);
+    last_best_ = {tau, curve.alphas[curve.best]};
+    curve.predictions = predictions(curve.best);
+    const Vector residuals = held_out.y - curve.predictions;
+    curve.thresholds = {problem_, {residuals, held_out.weights}, paths().mean_selected(curve.best)};
+
+    const Vector level = held_out.capped_losses(curve.predictions, tau,
+                                                std::max(tau, cap_in_classical * curve.thresholds.classical));
+    curve.fold_scores = losses_;
+    curve.scores = curve.standard_errors = Vector::Zero(losses_.rows());
+    for (Index split = 0; split < level.size(); ++split) {
+      const double weight = held_out.split_weights[split];
+      curve.fold_scores.col(split) =
+          ((losses_.col(split).array() - losses_(curve.best, split)) / held_out.coverage + level[split]) /
+          weight;
+      curve.scores += weight * curve.fold_scores.col(split);
+    }
+    for (Index split = 0; split < level.size(); ++split)
+      curve.standard_errors +=
+          held_out.split_weights[split] * (curve.fold_scores.col(split) - curve.scores).cwiseAbs2();
+    // Repeats test the same rows again, so only the folds of one repeat count as independent.
+    const double independent =
+        static_cast<double>(level.size()) / std::max(std::round(held_out.coverage), 1.0);
+    curve.standard_errors = (curve.standard_errors / std::max(independent - 1, 1.0)).cwiseSqrt();
+    if (on_curve) on_curve();
+    return curve;
+  }
+
+  Index choose(const Curve& curve, AlphaRule rule) const {
+    // SCAD's and MCP's curves have a flat floor, whose least point is noise and may lie by a jump.
+    constexpr double floor_in_rows = 12, deepest_floor = 0.15;
+    const double least = curve.scores[curve.best];
+    Index first = 0, last = curve.best;
+    if (rule == AlphaRule::one_standard_error) {
+      while (first < last && curve.scores[first] > least + curve.standard_errors[last]) ++first;
+      return first;
+    }
+    if (whole_settings_.penalty.is_convex() || curve.best == 0) return curve.best;
+    const double wall = least * (1 + std::min(floor_in_rows / problem_.variance_divisor, deepest_floor));
+    for (first = curve.best; first > 0 && curve.scores[first - 1] <= wall;) --first;
+    while (last + 1 < curve.scores.size() && curve.scores[last + 1] <= wall) ++last;
+    return (first + last + 1) / 2;
+  }
+
+  struct Comparison {
+    Vector scores;
+    /// The position of the least score, and by how many standard errors it beats the first.
+    Index best;
+    double advantage;
+  };
+
+  /// Compares curves, each at its best alpha, by one robust loss.
+  Comparison compare(const std::vector<const Curve*>& curves) const {
+    double tau = infinity;
+    std::vector<const Vector*> found;
+    for (const Curve* curve : curves) {
+      require(curve != nullptr && curve->predictions.size() == held_out.y.size(),
+              "a curve is of other splits");
+      tau = std::min(tau, curve->thresholds.first(problem_, TauRule::automatic));
+      found.push_back(&curve->predictions);
+    }
+    require(!found.empty(), "there are no curves to compare");
+    const Vector scores = held_out.common_scores(found, tau);
+    const Index best = first_least(scores);
+    return {scores, best, held_out.advantage(*found[best], *found[0], tau)};
+  }
+
+  const HeldOutRows held_out;
+  /// Called on the calling thread as each curve is finished.
+  std::function<void()> on_curve;
+
+ private:
+  struct Best {
+    double tau, alpha;
+  };
+
+  /// Sets the curve's alphas, and `losses_`. The default grid ends once it is clearly past its minimum, and
+  /// goes on past its end while the loss still falls, as it does when there is little noise.
+  void walk(Curve& curve, const AlphaCandidates& candidates, bool trial) {
+    constexpr Index least_strided = 40, most_lengthening = 4;
+    constexpr double log_margin = 0.45;
+    const Index count = candidates.values.size() > 0 ? candidates.values.size() : candidates.count;
+    const Index stride = trial && count >= least_strided ? paths().trial_stride() : 1,
+                size = divide_up(count, stride);
+    const double entering = paths().start(curve.tau, trial);
+    const AlphaGrid grid(problem_, paths().whole_settings(), entering, curve.tau, count, candidates.ratio);
+    const bool is_open = candidates.values.size() == 0 && !candidates.ratio && size > 1;
+    Vector alphas = grid.alphas(is_open ? most_lengthening * size : size, stride);
+    for (Index point = 0; point * stride < candidates.values.size(); ++point)
+      alphas[point] = candidates.values[point * stride];
+    losses_.resize(0, static_cast<Index>(splits_.size()));
+    if (!is_open) {
+      extend(alphas, size);
+    } else {
+      const auto margin =
+          static_cast<Index>(std::ceil(-log_margin / (grid.log_step * static_cast<double>(stride))));
+      extend(alphas, std::min(size, std::max((alphas.array() > likely_end(curve.tau)).count(), margin + 1)));
+      while (losses_.rows() < size && !is_past_minimum(margin))
+        extend(alphas, std::min(size, std::max(first_least(totals_) + margin + 1,
+                                               losses_.rows() + divide_up(margin, 2))));
+      while (size <= losses_.rows() && losses_.rows() < alphas.size() && still_falls(curve.tau, margin))
+        extend(alphas, std::min(alphas.size(), losses_.rows() + margin));
+    }
+    curve.alphas = alphas.head(losses_.rows());
+  }
+
+  void extend(const Vector& alphas, Index end) {
+    const Index added = end - losses_.rows();
+    losses_.conservativeResize(end, Eigen::NoChange);
+    losses_.bottomRows(added) = paths().extend(alphas.segment(end - added, added));
+    totals_ = Vector::Zero(end);
+    for (Index split = 0; split < losses_.cols(); ++split) totals_ += losses_.col(split);
+  }
+
+  /// A guess at an alpha a little past the best, which only saves stopping and starting the folds.
+  double likely_end(double tau) const {
+    constexpr double past_best = 0.65, of_noise_level = 0.1;
+    if (last_best_)
+      return past_best * last_best_->alpha * (tau < last_best_->tau ? tau / last_best_->tau : 1);
+    return of_noise_level * std::min(tau, 1.0) * std::log(static_cast<double>(problem_.columns->cols + 1)) /
+           std::sqrt(problem_.variance_divisor);
+  }
+
+  /// A flat stretch with the same columns selected says nothing of what lies beyond it.
+  bool is_past_minimum(Index margin) const {
+    constexpr double growth = 1.25, extra_columns = 4;
+    const Index best = first_least(totals_), last = totals_.size() - 1;
+    const double enough = std::min({growth * paths().mean_selected(best) + extra_columns,
+                                    static_cast<double>(usable_columns()), 0.5 * problem_.n});
+    return last - best >= margin && paths().mean_selected(last) >= enough;
+  }
+
+  Index usable_columns() const {
+    const Vector& factors = paths().whole_settings().penalty.factors;
+    return problem_.columns->cols - (factors.array() == infinity).count();
+  }
+
+  /// By more than a tenth of one row's loss; or by 3% for a wide lasso, which ends by interpolating.
+  bool still_falls(double tau, Index margin) const {
+    constexpr double share_of_row = 0.1, wide_share = 0.03;
+    const Index last = totals_.size() - 1;
+    const double fall = (totals_[std::max<Index>(last - margin, 0)] - totals_[last]) / held_out.coverage;
+    if (!(fall > 0)) return false;
+    const bool interpolates =
+        problem_.n <= static_cast<double>(usable_columns()) && whole_settings_.penalty.l1_ratio > 0;
+    const double level = held_out.capped_losses(predictions(last), tau, std::max(tau, 1.0)).sum();
+    return level > 0 && fall > level * (interpolates ? wide_share : share_of_row / problem_.variance_divisor);
+  }
+
+  const PenalizedProblem& problem_;
+  const std::vector<Split> splits_;
+  const PathSettings fold_settings_, whole_settings_;
+  const bool with_mean_step_;
+  std::unique_ptr<FoldSolvers> solvers_;
+  std::unique_ptr<TallFolds> tall_;
+  /// Of the current paths: by alpha and split, and by alpha.
+  Matrix losses_;
+  Vector totals_;
+  std::optional<Best> last_best_;
+};
+
+}  // namespace ahuber::detail

@@ -1,0 +1,129 @@
+// What a penalised fit's residuals say of the mean, of tau, and of the cost of clipping.
+#pragma once
+
+#include <cmath>
+
+#include "ahuber/detail/penalized/problem.hpp"
+
+namespace ahuber::detail {
+
+/// In robust scales of y. Any lower, and rounding would hide whether a fit at a small alpha is optimal.
+inline constexpr double least_penalized_tau = 1e-8;
+/// When most of y is tied, the classical threshold is zero; this keeps a given alpha from selecting nothing.
+inline constexpr double least_tied_tau = 1e-4;
+
+/// Turns r into r + psi(r) df / (rows inside tau - df): about what it would be if its row were held out.
+inline void inflate_as_if_held_out(const PenalizedProblem& problem, Vector& residuals, const Vector& weights,
+                                   double tau, Index selected) {
+  constexpr double most_inflation = 4;
+  const double inside = problem.variance_divisor * WeightedSample(residuals, weights).inside(0, tau).weight;
+  const auto used = static_cast<double>(selected + (problem.fit_intercept ? 1 : 0));
+  const double inflation = used > 0 ? used / std::max(inside - used, used / most_inflation) : 0;
+  residuals += inflation * residuals.cwiseMax(-tau).cwiseMin(tau);
+}
+
+/// How far the mean step moves the intercept: the lightly clipped mean of the residuals, which it overwrites.
+inline double mean_step(const PenalizedProblem& problem, Vector& residuals, const Vector& weights, double tau,
+                        Index selected) {
+  inflate_as_if_held_out(problem, residuals, weights, tau, selected);
+  return WeightedSample(residuals, weights).light_mean(problem.n, problem.n * problem.y.tied);
+}
+
+/// The thresholds that the two published rules give for a set of residuals.
+struct ResidualThresholds {
+  double centre = 0, classical = 0, tuning_free = 0;
+
+  ResidualThresholds() = default;
+  ResidualThresholds(const PenalizedProblem& problem, const WeightedSample& sample, double selected)
+      : centre(problem.fit_intercept ? sample.median() : 0),
+        classical(std::max(classical_scales * sample.robust_scale(centre),
+                           problem.mostly_tied() ? least_tied_tau : least_penalized_tau)),
+        tuning_free(
+            std::max(sample.censored_tau(centre, problem.censored_share(selected + std::log(problem.n))),
+                     least_penalized_tau)) {}
+
+  /// The automatic rule starts from the bulk, unless ties leave none.
+  double first(const PenalizedProblem& problem, TauRule rule) const {
+    return rule == TauRule::tuning_free || (rule == TauRule::automatic && problem.mostly_tied()) ? tuning_free
+                                                                                                 : classical;
+  }
+};
+
+/// Whether clipping at the classical threshold could cost the slopes of the mean anything.
+class TailEvidence {
+ public:
+  /// `fitted` and `residuals` are of a fit near that threshold.
+  TailEvidence(const PenalizedProblem& problem, const Vector& fitted, const Vector& residuals,
+               const Vector& weights, const ResidualThresholds& thresholds)
+      : problem_(problem),
+        fitted_(fitted),
+        residuals_(residuals),
+        weights_(weights),
+        sample_(residuals, weights),
+        thresholds_(thresholds) {}
+
+  /// More than log n residuals stand apart from the bulk, with few between: gross errors, not a tail.
+  bool is_detached() const {
+    constexpr double gap = 5, kept_share = 0.6001, below_tuning_free = 30;
+    const auto detached_at = [&](double limit) {
+      const double beyond = outside(gap * limit);
+      return beyond > std::max(std::log(problem_.n) / problem_.n, kept_share * outside(limit));
+    };
+    return detached_at(bulk_end()) ||
+           detached_at(std::max(bulk_end(), thresholds_.tuning_free / below_tuning_free));
+  }
+
+  /// Far residuals fall on one side more often than chance explains.
+  bool is_skewed() const {
+    constexpr double standard_errors = 1.999;
+    const InsideSums sums = sample_.inside(thresholds_.centre, 2 * thresholds_.classical);
+    return problem_.variance_divisor * square(sums.above - sums.below) >
+           square(standard_errors) * (sums.above + sums.below);
+  }
+
+  /// The data rule out noise that grows in proportion to the mean, under which clipping shrinks the slopes.
+  /// The log of such a spread would rise, per standard deviation of the fitted values, by that deviation over
+  /// the distance from the residuals' centre to their short end. With no clear effect it cannot be ruled out.
+  bool is_free() const {
+    constexpr double standard_errors = 2, share_of_proportional = 0.3, end_share = 0.05;
+    const auto size = [&](Index row) {
+      return std::min(std::abs(residuals_[row] - thresholds_.centre), bulk_end());
+    };
+    const double level = mean_of([&](Index row) { return fitted_[row]; }), mean_size = mean_of(size);
+    const auto product = [&](Index row) { return (fitted_[row] - level) * (size(row) - mean_size); };
+    const double covariance = mean_of(product);
+    const double error = std::sqrt(mean_of([&](Index row) { return square(product(row) - covariance); }) /
+                                   problem_.variance_divisor);
+    // The derivative of the mean capped size by the log of the spread.
+    const double response = mean_of([&](Index row) { return size(row) < bulk_end() ? size(row) : 0; });
+    const double variance = mean_of([&](Index row) { return square(fitted_[row] - level); });
+    const double longest_end =
+        share_of_proportional * variance * response / (std::abs(covariance) + standard_errors * error);
+    if (!(longest_end > 0)) return false;
+    const InsideSums ends = sample_.inside(thresholds_.centre, longest_end);
+    return std::min(ends.above, ends.below) < end_share * (1 - rank_slack);
+  }
+
+ private:
+  double bulk_end() const { return 4 * thresholds_.classical; }
+
+  double outside(double limit) const {
+    const InsideSums sums = sample_.inside(thresholds_.centre, limit);
+    return sums.above + sums.below;
+  }
+
+  template <class Term>
+  double mean_of(const Term& term) const {
+    double sum = 0;
+    for (Index row = 0; row < weights_.size(); ++row)
+      sum += weights_[row] > 0 ? weights_[row] * term(row) : 0;
+    return sum;
+  }
+
+  const PenalizedProblem& problem_;
+  const Vector &fitted_, &residuals_, &weights_;
+  WeightedSample sample_;
+  ResidualThresholds thresholds_;
+};
+
+}  // namespace ahuber::detail
