@@ -92,6 +92,7 @@ class ClippedColumns {
   static constexpr double least_variance_threshold = 4;
   /// In units of the mean's tau. Every threshold is lower, and fourth powers stay finite.
   static constexpr double largest_offset = 1e50;
+  static constexpr Index long_column = 100'000;
 
   template <class Task>
   void for_each_column(const Task& task) const {
@@ -100,14 +101,19 @@ class ClippedColumns {
         values_.cols(), [&](Index col, int /*worker*/) { task(col); }, values_.size() > parallel_entries);
   }
 
-  auto column(Index col) { return values_.col(col).head(rows_).array(); }
+  /// Every pass over a column starts here, so this is where they poll.
+  auto column(Index col) {
+    if (rows_ > long_column) pool_.poll();
+    return values_.col(col).head(rows_).array();
+  }
   void clip(Index col, Window window) { column(col) = column(col).max(window.lower).min(window.upper); }
 
   struct Normalized {
     double centre, length;
   };
   Normalized normalize(Index col) {
-    const double centre = column(col).mean(), length = std::sqrt((column(col) - centre).square().sum());
+    const double centre = column(col).mean();
+    const double length = std::sqrt((column(col) - centre).square().sum());
     column(col) = (column(col) - centre) * (length > 0 ? 1 / length : 0);
     return {centre, length};
   }
@@ -121,6 +127,7 @@ class ClippedColumns {
       return;
     }
     column(col) = ((column(col) - location.mean) / location.tau).max(-largest_offset).min(largest_offset);
+    pool_.poll();
     const Vector squares = values_.col(col).array().square();
     const WeightedSample sample = sample_of(squares);
     const auto squared_threshold = [&](double z) {

@@ -33,7 +33,7 @@ inline Matrix covariance_of(const MatrixView& x, bool shrink, const Execution& e
   ClippedColumns columns(x, pool);
   const Vector deviations = shrink ? pooled_deviations(columns) : columns.deviations();
   columns.clip_for_correlations();
-  if (shrink) clip_long_rows(columns);
+  if (shrink) clip_long_rows(columns, pool);
   Matrix covariance = columns.correlations();
   const double kept = shrink ? 1 - correlation_shrinkage(columns, covariance, pool) : 1;
   Poller poll(pool);

@@ -32,11 +32,13 @@ inline Vector pooled_deviations(const ClippedColumns& columns) {
 
 /// Scales down the rows that are long in all columns at once, such as a market's worst days. Squared lengths
 /// are clipped at the root of their censored equation, with z = d + log n and at most a third of the rows.
-inline void clip_long_rows(ClippedColumns& columns) {
+inline void clip_long_rows(ClippedColumns& columns, ThreadPool& pool) {
   const double n = columns.n();
   const Vector squares = columns.row_sums().squares;
   const WeightedSample sample = columns.sample_of(squares);
+  pool.poll();
   const double tied = n * sample.inside(sample.median(), 0).weight;
+  pool.poll();
   const double z = feasible_z(std::min(columns.varying() + std::log(n), n / 3), n, tied, n - 1);
   const double tau = sample.censored_tau(0, z / n);
   if (tau > 0) columns.scale_rows((tau / squares.array().max(tau)).sqrt());
