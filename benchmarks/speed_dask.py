@@ -1,4 +1,4 @@
-"""`fit` on a local Dask cluster: its time beside a fit in memory, and a table larger than the workers."""
+"""`fit` on a local Dask cluster: its time beside a fit in memory, and on large or wide Parquet tables."""
 
 from __future__ import annotations
 
@@ -116,11 +116,36 @@ def larger_than_memory(folder: Path, count: int = 200, rows: int = 80_000) -> No
     print(markdown_table(header, [[gigabytes, 1.6, lost, seconds, fit.n_passes, fit.converged, error]]))
 
 
+def few_of_many_columns(folder: Path, count: int = 8, rows: int = 100_000, width: int = 200) -> None:
+    """Fit 3 columns of a wide Parquet table, beside the same call on a table that has no others."""
+    used = ["x0", "x1", "x2"]
+    for name in ("wide", "narrow"):
+        (folder / name).mkdir()
+    for number in range(count):
+        X, y = linear(generator("dask", number), rows, width, "t2")[:2]
+        frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+        for name, part in (("wide", frame), ("narrow", frame[[*used, "y"]])):
+            part.to_parquet(folder / name / f"part{number}.parquet", use_dictionary=False)
+    seconds = {}
+    for name in ("wide", "narrow"):
+        frame = dd.read_parquet(folder / name)
+        seconds[name], fit = fastest(partial(ah.fit, frame[used], frame.y))
+    header = ["rows", f"3 of {width} columns, s", "3 of 3 columns, s", "ratio", "rounds"]
+    ratio = seconds["wide"] / seconds["narrow"]
+    print(
+        markdown_table(
+            header, [[f"{count * rows:,}", seconds["wide"], seconds["narrow"], ratio, fit.n_passes]]
+        )
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parquet", action="store_true", help="also write and fit 6.5 GB of Parquet")
     arguments = parser.parse_args()
     beside_memory()
+    with tempfile.TemporaryDirectory() as name:
+        few_of_many_columns(Path(name))
     if arguments.parquet:
         with tempfile.TemporaryDirectory() as name:
             larger_than_memory(Path(name))

@@ -313,6 +313,8 @@ def test_new_rows_in_any_shape(data):
     assert fit.predict(data[:0]).shape == (0,)
     with pytest.raises(ValueError, match="'z' held numbers in the fit, but now holds text, such as '1.5'"):
         fit.predict({"z": "1.5", "g": "a"})
+    single = ah.fit_formula("y ~ x", data)
+    assert_allclose(single.predict(data.x), single.fitted)
     plain = ah.fit(data[["x", "z"]], data.y)
     assert_allclose(plain.predict(data.iloc[0]), plain.fitted[:1])
 

@@ -174,7 +174,7 @@ class Partitions:
         return bytes(answers[0].compute(optimize_graph=False))
 
 
-def predict_lazily(model: Any, X: Any) -> Any:
+def predict_lazily(model: Any, X: Any, n_jobs: int | None) -> Any:
     """Return a Dask array of predictions, with one block for each partition of X."""
     import dask
     import dask.array
@@ -188,7 +188,9 @@ def predict_lazily(model: Any, X: Any) -> Any:
     counts = _row_counts(X) or (np.nan,) * X.npartitions
     return dask.array.concatenate(
         [
-            dask.array.from_delayed(shared.predict(part), (count, *model.coef.shape[:-1]), np.float64)
+            dask.array.from_delayed(
+                shared.predict(part, n_jobs=n_jobs), (count, *model.coef.shape[:-1]), np.float64
+            )
             for (part,), count in zip(_parts(X), counts, strict=True)
         ]
     )

@@ -164,7 +164,7 @@ class LinearModel(Stored):
 
             if self._absorbed is not None:
                 raise ValueError("A fit with absorbed effects cannot predict on Dask: pass X.compute()")
-            return predict_lazily(self, X)
+            return predict_lazily(self, X, n_jobs)
         rows = self._new_rows(X, absorb)
         coefs = np.ascontiguousarray(np.atleast_2d(self.coef), dtype=np.float64)
         intercepts = np.ascontiguousarray(self.intercept, dtype=np.float64)

@@ -168,8 +168,8 @@ def parse(formula: str, columns: Sequence[str], reserved: Collection[str] = ()) 
     dot = list(map(renamer.safe_name, others)) if "." in formula else []
     try:
         parsed = formulaic.Formula.from_spec(renamer.text, context={"__formulaic_variables_available__": dot})
-    except (require("formulaic.errors").FormulaicError, SyntaxError, ValueError, TypeError) as error:
-        # The rest repeats the formula, with a terminal's colour codes.
+    except Exception as error:
+        # Some slips raise Python's own errors. Later lines repeat the formula, with colour codes.
         reason = str(error).partition("\n")[0]
         cure = (
             "; code beyond one call goes inside I(...)"

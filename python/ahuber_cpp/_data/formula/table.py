@@ -27,9 +27,11 @@ class Table:
             raise ValueError(
                 f"{name} is a Dask collection, which formulas do not accept: use `fit` on numeric columns"
             )
-        if isinstance(data, (Mapping, pandas.Series)):
-            one_row = not any(pandas.api.types.is_list_like(_native(value)) for _, value in data.items())
+        if isinstance(data, pandas.Series) and data.index.dtype.kind != "O":
+            data = data.to_frame()
+        elif isinstance(data, (Mapping, pandas.Series)):
             columns = {key: _native(value) for key, value in data.items()}
+            one_row = not any(map(pandas.api.types.is_list_like, columns.values()))
             data = pandas.DataFrame([columns] if one_row else columns)
         elif isinstance(data, np.ndarray) and data.dtype.names:
             data = pandas.DataFrame(data)
