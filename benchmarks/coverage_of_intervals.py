@@ -15,10 +15,9 @@ from typing import NamedTuple
 
 import _support
 import numpy as np
-import scipy.special
 import simulate
 from numpy.random import Generator
-from simulate import Array, Problem, markdown_table
+from simulate import Array, Problem, least_squares_intervals, markdown_table
 
 import ahuber_cpp as ah
 
@@ -69,22 +68,6 @@ def cells(folder: str | None) -> Iterator[Cell]:
         table = simulate.population(folder, "rand_medical")
         for n in (300, 1000, 5000):
             yield Cell("rand_medical", n, len(table.coef), partial(simulate.resample, problem=table, n=n))
-
-
-def least_squares_intervals(X: Array, y: Array) -> Array | None:
-    """Return HC3 intervals with t quantiles, or None where they do not exist."""
-    design = np.c_[np.ones(len(y)), X]
-    gram = design.T @ design
-    if np.linalg.cond(gram) > 1e10:
-        return None
-    weights = design @ np.linalg.inv(gram)
-    leverages = np.einsum("ij,ij->i", weights, design)
-    if leverages.max() > 1 - 1e-8:
-        return None
-    estimates = y @ weights
-    errors = np.sqrt(((y - design @ estimates) / (1 - leverages)) ** 2 @ weights**2)
-    half = scipy.special.stdtrit(len(y) - len(gram), 0.975) * errors
-    return np.c_[estimates - half, estimates + half]
 
 
 def measure(cell: Cell, runs: int, seed: str) -> Outcome:

@@ -11,9 +11,10 @@ namespace ahuber::bindings {
 namespace {
 
 /// `responses` holds `count` of them end to end.
-py::list fit_in_memory(py::handle x, py::handle responses, Index count, py::handle weights,
-                       py::handle given) {
-  const Options options = to_options(given);
+py::list fit_in_memory(py::handle x, py::handle responses, Index count, py::handle weights, py::handle given,
+                       py::handle groups) {
+  Options options = to_options(given);
+  options.groups = to_labels(groups);
   const VectorView y = vector_view(responses);
   require(count > 0 && y.size() % count == 0, "y has no columns");
   const detail::Dataset data =
@@ -53,7 +54,8 @@ py::bytes combine_answers(const std::string& request, const std::vector<std::str
 }  // namespace
 
 void bind_fit(py::module_& module) {
-  module.def("fit", fit_in_memory);
+  module.def("fit", fit_in_memory, "X"_a, "responses"_a, "count"_a, "weights"_a, "options"_a,
+             "groups"_a = py::none());
   module.def("fit_partitions", fit_on_partitions);
   module.def("answer", answer_request);
   module.def("combine", combine_answers);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ahuber/detail/runtime/archive.hpp"
 #include "ahuber/results/fit.hpp"
 #include "arrays.hpp"
 
@@ -12,13 +13,42 @@ inline py::dict fit_fields(const Fit& fit) {
     ladder = py::dict("taus"_a = to_array(fit.ladder.taus), "coefs"_a = to_array(fit.ladder.coefs).attr("T"),
                       "intercepts"_a = to_array(fit.ladder.intercepts), "chosen"_a = fit.ladder.chosen);
   }
-  return py::dict("coef"_a = to_array(fit.coef), "intercept"_a = fit.intercept, "tau"_a = fit.tau,
-                  "termination"_a = to_string(fit.termination), "n_iter"_a = fit.iterations,
-                  "optimality"_a = fit.optimality, "huber_intercept"_a = fit.huber_intercept,
-                  "clipped_share"_a = fit.clipped_share, "bulk_scale"_a = fit.bulk_scale, "ladder"_a = ladder,
-                  "bounds"_a = to_python(fit.bounds), "rank"_a = fit.rank, "aliased"_a = fit.aliased,
-                  "n_samples"_a = fit.n, "n_passes"_a = fit.rounds,
-                  "working_coefs"_a = to_array(fit.working_coefs), "fingerprint"_a = fit.fingerprint);
+  return py::dict(
+      "coef"_a = to_array(fit.coef), "intercept"_a = fit.intercept, "tau"_a = fit.tau,
+      "termination"_a = to_string(fit.termination), "n_iter"_a = fit.iterations,
+      "optimality"_a = fit.optimality, "huber_intercept"_a = fit.huber_intercept,
+      "clipped_share"_a = fit.clipped_share, "bulk_scale"_a = fit.bulk_scale, "ladder"_a = ladder,
+      "bounds"_a = to_python(fit.bounds), "rank"_a = fit.rank, "aliased"_a = fit.aliased,
+      "n_samples"_a = fit.n, "n_passes"_a = fit.rounds, "huber_coef"_a = to_array(fit.huber_coef),
+      "mean_step"_a = fit.mean_step, "route"_a = to_string(fit.route), "route_reason"_a = fit.route_reason,
+      "bulk_shift"_a = fit.bulk_shift, "rows_apart"_a = fit.rows_apart,
+      "working"_a = py::bytes(detail::to_bytes(fit.route, fit.working)), "fingerprint"_a = fit.fingerprint);
+}
+
+/// Reads back what inference needs.
+inline Fit to_fit(const py::dict& fields) {
+  Fit fit;
+  fit.coef = vector_view(fields["coef"]);
+  fit.intercept = fields["intercept"].cast<double>();
+  fit.huber_coef = vector_view(fields["huber_coef"]);
+  fit.huber_intercept = fields["huber_intercept"].cast<double>();
+  fit.tau = fields["tau"].cast<double>();
+  fit.optimality = fields["optimality"].cast<double>();
+  fit.n = fields["n_samples"].cast<double>();
+  fit.rank = fields["rank"].cast<Index>();
+  fit.bounds = to_bounds(fields["bounds"]);
+  fit.aliased = fields["aliased"].cast<std::vector<Index>>();
+  fit.fingerprint = fields["fingerprint"].cast<std::uint64_t>();
+  const auto working = fields["working"].cast<std::string>();
+  detail::Reader reader(working);
+  reader(fit.route, fit.working);
+  return fit;
+}
+
+/// int64 labels; None gives none.
+inline std::vector<std::int64_t> to_labels(const py::handle& object) {
+  const auto labels = contiguous<std::int64_t>(object);
+  return {labels.data(), labels.data() + labels.size()};
 }
 
 }  // namespace ahuber::bindings

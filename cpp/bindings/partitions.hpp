@@ -24,8 +24,7 @@ inline detail::Dataset to_dataset(py::handle x, py::handle y, py::handle weights
 /// `send(request: bytes) -> bytes` must outlive the transport, which may be called without the GIL.
 inline detail::Transport to_transport(py::handle send) {
   return [send](const std::string& request) {
-    const py::gil_scoped_acquire gil;
-    return send(py::bytes(request)).cast<std::string>();
+    return with_gil([&] { return send(py::bytes(request)).cast<std::string>(); });
   };
 }
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ._data.inputs import Data, is_dask, prepare
+from ._data.labels import encode_labels
 from ._data.responses import single_responses, without_missing
 from ._native import core
 from ._options import Options, choose, make_options
-from ._results.fit import Fit, Training
+from ._results.fit import Fit, Training, fit_training, tested_groups
 from ._results.multi import MultiFit
 from ._tuning.selection import THRESHOLD_RULES, select
-from ._warnings import warn_about
+from ._warnings import warn_about, warn_aliased
 
 _MISSING = {"raise": 0, "drop": 1}
 
@@ -25,6 +26,7 @@ def fit(
     tau: float | str = "auto",
     weights: Any = None,
     weight_type: str = "sampling",
+    groups: Any = None,
     truncate: Any = None,
     fit_intercept: bool = True,
     solver: str = "auto",
@@ -42,12 +44,14 @@ def fit(
     y : array_like of shape (n,) or (n, k)
         Each of k responses gets its own threshold.
     tau : {"auto", "tuning-free", "classical", "paper", "lepski"} or float, default "auto"
-        The Huber threshold. "auto" keeps the one with the least estimated error of the slopes. Use
+        The Huber threshold. "auto" clips hard only where that is shown not to bias the mean. Use
         "classical" when large values are errors rather than part of the mean. A number, in the units of
         `y`, gives the exact minimiser, and ``inf`` least squares.
     weights : array_like of shape (n,), optional
     weight_type : {"sampling", "frequency"}, default "sampling"
         Sampling weights are relative; frequency weights equal repeated rows.
+    groups : array_like of shape (n,) or (n, 2), optional
+        Each row's cluster, for the tests of ``tau="auto"`` and as the default of `Fit.inference`.
     truncate : float, "auto" or (lower, upper), optional
         Clip each column to this many robust scales about its median, to a cross-validated number of
         them, or to bounds in the units of `X`.
@@ -77,7 +81,9 @@ def fit(
     ConvergenceWarning
         If the solver stopped short of `tol`.
     MeanShiftWarning
-        If a few one-sided values move the mean far from the bulk of the data.
+        If one-sided values stand far apart from the rest.
+    AliasedWarning
+        If columns are constant or depend on others.
 
     Examples
     --------
@@ -95,42 +101,60 @@ def fit(
     else:
         data = prepare(X, y, weights, allow_2d_y=True)
         columns = data.X.shape[1]
+        if groups is not None:
+            groups = encode_labels(groups, "groups", len(data.y), data.index, most=2).codes
         if drop and np.isnan(data.y).all(axis=0).any():
             raise ValueError("y has a response with no values")
     rule = tau if isinstance(tau, str) else "fixed"
     choose_bounds = isinstance(truncate, str) and truncate == "auto"
     tau, truncate = np.inf if rule in THRESHOLD_RULES else tau, None if choose_bounds else truncate
-    options = make_options(columns, tau, weight_type, truncate, fit_intercept, solver, tol, max_iter, n_jobs)
+    options = make_options(
+        columns,
+        tau,
+        weight_type,
+        truncate,
+        fit_intercept,
+        solver,
+        tol,
+        max_iter,
+        n_jobs,
+        names=data.feature_names,
+    )
 
+    training = Training(data, options, groups)
     if choose_bounds or rule in THRESHOLD_RULES:
-        fits = _fit_by_comparison(data, options, rule, choose_bounds, bool(drop))
+        fits = _fit_by_comparison(training, rule, choose_bounds, bool(drop))
     elif not isinstance(data, Data):
-        fits = [Fit(core.fit_partitions(data.send, columns, options), rule, Training(data, options))]
+        fits = [fit_training(training, rule)]
     elif data.y.ndim == 1:
-        fits = [fit_data(without_missing(data) if drop else data, options, rule)]
+        fits = [fit_training(training._replace(data=without_missing(data)) if drop else training, rule)]
     else:
-        fits = _fit_responses(data, options, rule, bool(drop))
+        fits = _fit_responses(training, rule, bool(drop))
+    warn_aliased(fits)
     warn_about(fits)
     return fits[0] if len(fits) == 1 else MultiFit(fits, data.response_names)
 
 
 def fit_data(data: Data, options: Options, rule: str = "fixed") -> Fit:
-    """Fit one response from checked inputs, with no warnings."""
-    return Fit(core.fit(data.X, data.y, 1, data.weights, options)[0], rule, Training(data, options))
+    """Fit one response from checked inputs, with no groups and no warnings."""
+    return fit_training(Training(data, options), rule)
 
 
-def _fit_by_comparison(data: Any, options: Options, rule: str, choose_bounds: bool, drop: bool) -> list[Fit]:
+def _fit_by_comparison(training: Training, rule: str, choose_bounds: bool, drop: bool) -> list[Fit]:
     """Fit each response with the options that a comparison of many fits chooses for it."""
+    data, options, groups = training
     if not isinstance(data, Data):
         name = 'truncate="auto"' if choose_bounds else f'tau="{rule}"'
         raise ValueError(f"{name} compares many fits and needs data in memory; on Dask, pass a number")
     singles = [data] if data.y.ndim == 1 else single_responses(data, drop)
     singles = [without_missing(single) if drop else single for single in singles]
-    return [fit_data(one, select(fit_data, one, options, rule, choose_bounds), rule) for one in singles]
+    chosen = (Training(one, select(fit_data, one, options, rule, choose_bounds), groups) for one in singles)
+    return [fit_training(one, rule) for one in chosen]
 
 
-def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[Fit]:
+def _fit_responses(training: Training, rule: str, drop: bool) -> list[Fit]:
     """Fit the columns of y, in one call for all those that have the same rows."""
+    data, options, groups = training
     singles = single_responses(data, drop)
     count = len(singles)
     batches: dict[bytes, list[int]] = {b"": list(range(count))}
@@ -143,7 +167,9 @@ def _fit_responses(data: Data, options: Options, rule: str, drop: bool) -> list[
     fits: dict[int, Fit] = {}
     for batch in batches.values():
         responses = np.concatenate([singles[k].y for k in batch]) if drop else data.y.ravel(order="F")
-        results = core.fit(data.X, responses, len(batch), singles[batch[0]].weights, options)
+        results = core.fit(
+            data.X, responses, len(batch), singles[batch[0]].weights, options, tested_groups(groups)
+        )
         for k, fields in zip(batch, results, strict=True):
-            fits[k] = Fit(fields, rule, Training(singles[k], options))
+            fits[k] = Fit(fields, rule, Training(singles[k], options, groups))
     return [fits[k] for k in range(count)]

@@ -139,8 +139,7 @@ def fit_formula(
         refuse_rows((kept < 0) | np.isinf(kept), X.index, "weights is negative or infinite")
     if groups is not None:
         encoder.groups = encode_labels(encoder.row_labels(groups, "groups"), "groups").codes
-        if penalized:
-            options["groups"] = encoder.groups
+        options["groups"] = encoder.groups
     if absorbed:
         options["absorb"] = encode_labels(absorbed, "absorb")
 

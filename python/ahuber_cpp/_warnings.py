@@ -2,35 +2,53 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
-from ._errors import ConvergenceWarning, MeanShiftWarning
+from ._data.labels import listed
+from ._errors import AliasedWarning, ConvergenceWarning, MeanShiftWarning, warn
 
 # Log-normal noise with sigma = 2 moves the mean by about 6 scales of its bulk.
 _NOTABLE_SHIFT = 15.0
 
 
-def warn_unconverged(termination: str, optimality: float, stacklevel: int = 3) -> None:
+def warn_unconverged(termination: str, optimality: float) -> None:
     """Warn that a solver stopped short, with the reason and what to change."""
     advice = "raise max_iter" if termination == "iteration_limit" else "rounding allows no more; raise tol"
-    message = f"the solver did not converge ({termination}, optimality {optimality:.2g}): {advice}"
-    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+    warn(
+        f"the solver did not converge ({termination}, optimality {optimality:.2g}): {advice}",
+        ConvergenceWarning,
+    )
+
+
+def warn_aliased(fits: list[Any]) -> None:
+    """Name the aliased columns of the first response that has any."""
+    if one := next((one for one in fits if one.aliased), None):
+        names = [one.feature_names[j] if one.feature_names else f"x{j}" for j in one.aliased]
+        warn(
+            f"X has aliased columns, which are constant or determined by the others: {listed(names)}. "
+            "The data determine the predictions, but not these coefficients or those tied to them.",
+            AliasedWarning,
+        )
+
+
+def one_sided_values(fit: Any) -> str | None:
+    """Describe the values that stand far from the rest on one side, if the fit found any."""
+    apart = getattr(fit, "_rows_apart", 0)
+    shift = getattr(fit, "_bulk_shift", fit.intercept - fit.huber_intercept)
+    if abs(shift) > _NOTABLE_SHIFT * fit._bulk_scale > 0:
+        scales = abs(shift) / fit._bulk_scale
+        found = f"move the mean by {shift:.3g}, which is {scales:.3g} scales of the other residuals"
+    elif apart:
+        found = f"stand far apart from the rest, in {max(apart, 1):,.0f} of {fit.n_samples:,.0f} rows"
+    else:
+        return None
+    advice = 'If they are errors and not part of the mean, use tau="classical".'
+    return f"a few one-sided values of y {found}. {advice}"
 
 
 def warn_about(fits: list[Any]) -> None:
     """Warn once for each kind of trouble, about the first response that has it."""
-    for one in fits:
-        if one.termination != "converged":
-            warn_unconverged(one.termination, one.optimality, stacklevel=4)
-            break
-    for one in fits:
-        shift = one.intercept - one.huber_intercept
-        if abs(shift) > _NOTABLE_SHIFT * one._bulk_scale > 0:
-            message = (
-                f"a few one-sided values of y move the intercept by {shift:.3g}, which is "
-                f"{abs(shift) / one._bulk_scale:.3g} scales of the other residuals. If they are errors "
-                'and not part of the mean, use tau="classical".'
-            )
-            warnings.warn(message, MeanShiftWarning, stacklevel=3)
-            break
+    if one := next((one for one in fits if one.termination != "converged"), None):
+        warn_unconverged(one.termination, one.optimality)
+    if message := next(filter(None, map(one_sided_values, fits)), None):
+        warn(message, MeanShiftWarning)

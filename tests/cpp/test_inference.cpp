@@ -129,7 +129,7 @@ TEST_CASE("partitions give the intervals of the rows in memory") {
                     local = ahuber::fit(sample.x, sample.y);
   for (const CovarianceType type : {CovarianceType::hc3, CovarianceType::cluster}) {
     const Matrix expected = ahuber::infer(sample.x, sample.y, local, {}, sample.request(type)).intervals();
-    CHECK(detail::infer({transport, 3, pool}, remote, {}, sample.request(type))
+    CHECK(detail::infer_partitions(transport, remote, {}, sample.request(type), pool)
               .intervals()
               .isApprox(expected, 1e-6));
   }

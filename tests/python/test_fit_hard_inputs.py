@@ -25,7 +25,9 @@ import ahuber_cpp as ah
 from ahuber_cpp._errors import substituting
 from ahuber_cpp._native import core
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::ahuber_cpp.MeanShiftWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore::ahuber_cpp.MeanShiftWarning", "ignore::ahuber_cpp.AliasedWarning"
+)
 every_rule = pytest.mark.parametrize("tau", RULES)
 both_sizes = pytest.mark.parametrize("shape", [(500, 5), (6000, 20)])
 TRUTH = np.arange(1.0, 6)
@@ -344,7 +346,7 @@ def test_the_fingerprint_is_that_of_the_raw_values(shape):
     rng = np.random.default_rng(0)
     X, y, w = rng.integers(-3, 4, shape) * 1.0, rng.standard_normal(shape[0]), rng.random(shape[0])
     with substituting({ah.AliasedWarning: None}):
-        expected = ah.fit(X, y, weights=w, truncate=2)._fingerprint
+        expected = ah.fit(X, y, weights=w, truncate=2)._fields["fingerprint"]
     assert (
         core.fingerprint(X, y, w, 1)
         == core.fingerprint(np.asfortranarray(X, np.float32), y, w, 2)

@@ -11,7 +11,9 @@ from scipy.stats import ortho_group
 
 import ahuber_cpp as ah
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::ahuber_cpp.MeanShiftWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore::ahuber_cpp.MeanShiftWarning", "ignore::ahuber_cpp.AliasedWarning"
+)
 seeded = settings(max_examples=60, derandomize=True, database=None, deadline=None)
 rules = st.sampled_from(["auto", "tuning-free", "classical", 0.3, 2.0, np.inf])
 

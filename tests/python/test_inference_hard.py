@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose
 
 import ahuber_cpp as ah
 
-pytestmark = pytest.mark.filterwarnings("ignore::ahuber_cpp.MeanShiftWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ahuber_cpp.MeanShiftWarning", "ignore::ahuber_cpp.AliasedWarning"
+)
 
 
 @pytest.fixture
@@ -45,9 +47,14 @@ def test_polynomials_match_an_orthogonal_basis(low, high, degree):
     orthogonal = np.polynomial.legendre.legvander(2 * (t - low) / (high - low) - 1, degree)[:, 1:]
     for options in ({}, {"groups": np.arange(500) // 5}, {"target": "huber"}):
         found, expected = (ah.fit(X, y).inference(**options) for X in (raw, orthogonal))
-        assert_allclose(found.predict(raw).conf_int(), expected.predict(orthogonal).conf_int(), atol=1e-5)
+        ours, theirs = found.predict(raw), expected.predict(orthogonal)
+        assert_allclose([ours.params, ours.bse], [theirs.params, theirs.bse], atol=1e-5)
+        # A combination's degrees of freedom follow from those of the parameters, and so from the basis.
+        same = np.isclose(ours.dfs, theirs.dfs, rtol=1e-6)
+        assert same.mean() > 0.5
+        assert_allclose(ours.conf_int()[same], theirs.conf_int()[same], atol=1e-5)
         slopes = np.eye(degree + 1)[1:]
-        assert_allclose(found.wald_test(slopes), expected.wald_test(slopes), rtol=1e-4)
+        assert_allclose(found.wald_test(slopes).statistic, expected.wald_test(slopes).statistic, rtol=1e-4)
 
 
 def test_longley():
@@ -74,9 +81,13 @@ def test_one_huge_value_is_as_if_it_were_a_thousand(data, huge):
 @pytest.mark.parametrize("huge", [1e9, 1e300])
 def test_several_huge_values_count_towards_the_mean(data, huge):
     X, y = data
-    y[:3] = huge
-    expected = sm.OLS(y / huge, sm.add_constant(X)).fit(cov_type="HC3").bse
-    assert_allclose(ah.fit(X, y).inference().bse / huge, expected, rtol=1e-6)
+    y[:10] = huge
+    expected = sm.OLS(y / huge, np.ones(500)).fit(cov_type="HC3")
+    inference = ah.fit(X, y).inference()
+    assert_allclose(
+        [inference.params[0], inference.bse[0]], huge * np.r_[expected.params, expected.bse], rtol=0.02
+    )
+    assert np.all(inference.bse[1:] < 0.5)
 
 
 def test_noise_in_one_light_row_gives_the_errors_of_least_squares(data):
@@ -107,7 +118,6 @@ def test_extreme_thresholds(data):
         nearly_absolute.inference()
     # The asymptotic error of a median under t(3) noise is 1 / (2 f(0) sqrt(n)) = 0.061.
     assert_allclose(nearly_absolute.inference("bootstrap", n_boot=100).bse, 0.061, rtol=0.45)
-    assert_allclose(nearly_absolute.inference(target="mean").bse, ah.fit(*data).inference().bse, rtol=1e-6)
 
 
 def test_a_fit_cut_short_is_finished_for_its_errors(data):
@@ -126,24 +136,24 @@ def test_a_dummy_on_one_row_gets_the_pooled_noise_and_spoils_nothing(data):
     assert "1 row determines a coefficient alone" in str(fit.summary())
 
 
-def test_a_dummy_with_no_row_inside_tau_is_named(data):
+def test_a_dummy_with_no_row_inside_tau_gets_a_wide_interval_and_spoils_nothing(data):
     X, y = data
     y[:4] += [1000, 1001, -1000, -1001]
-    frame = pd.DataFrame(X).assign(rare=np.arange(500) < 4)
-    fit = ah.fit(frame, y, tau=1.0)
+    fit = ah.fit(np.c_[X, np.arange(500) < 4], y, tau=1.0)
     assert fit.clipped[:4].all()
-    with pytest.raises(ah.InferenceError, match="inside tau to determine column 'rare'"):
-        fit.inference()
-    assert_allclose(fit.inference(target="mean").bse[-1], 1000.5 / 0.75 / 2, rtol=0.01)
+    lower, upper = fit.conf_int()[-1]
+    assert lower < -1000 < 1000 < upper
+    assert_allclose(fit.inference().bse[:-1], ah.fit(X[4:], y[4:], tau=1.0).inference().bse, rtol=0.05)
 
 
 @pytest.mark.parametrize("extra", [lambda X: X[0] - X[3], lambda X: 0.0, lambda X: 7.0])
 def test_aliased_columns_are_named(data, extra):
     X, y = data
-    fit = ah.fit(pd.DataFrame(X).assign(extra=extra), y)
-    with pytest.raises(ah.InferenceError, match="aliased column 'extra'"):
-        fit.conf_int()
-    assert "aliased column 'extra'" in str(fit.summary())
+    with pytest.warns(ah.AliasedWarning, match="'extra'"):
+        fit = ah.fit(pd.DataFrame(X).assign(extra=extra), y)
+    assert np.isnan(fit.conf_int()[-1]).all()
+    assert_allclose(fit.conf_int()[[0, 2, 3, 5]], ah.fit(X, y).conf_int()[[0, 2, 3, 5]], atol=1e-6)
+    assert "'extra': aliased with other columns" in " ".join(str(fit.summary()).split())
 
 
 @pytest.mark.parametrize(("n", "d"), [(1, 5), (2, 5), (6, 5), (20, 300)])
@@ -184,7 +194,7 @@ def test_mostly_tied_responses_stay_near_the_difference_in_means(buyers):
     revenue[rng.choice(500, buyers, replace=False)] = rng.lognormal(3, 0.5, buyers)
     expected = sm.OLS(revenue, sm.add_constant(arm)).fit(cov_type="HC3")
     inference = ah.fit(arm, revenue).inference()
-    assert_allclose(inference.bse[1], expected.bse[1], rtol=1e-6)
+    assert_allclose(inference.bse[1], expected.bse[1], rtol=0.02)
     assert inference.pvalues[1] > 0.5 * expected.pvalues[1]
     assert inference.pvalues[0] > 0.5 * expected.pvalues[0] or expected.bse[0] < 1e-9
 

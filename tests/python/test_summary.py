@@ -25,9 +25,9 @@ def test_summary_states_the_fit_and_its_intervals(data):
     text = " ".join(str(summary).split())
     assert f"tau: {fit.tau:.4g} (auto" in text
     assert f"Rows clipped: {100 * fit.clipped.mean():.3g}%" in text
-    assert f"moved the intercept by {fit.intercept - fit.huber_intercept:+.4g}" in text
+    assert f"moved the mean by {fit.intercept - fit.huber_intercept:+.4g}" in text
     assert "conditional mean" in text
-    assert 'target="huber" gives slope intervals' in text
+    assert "huber" not in text
     assert "<b>" not in summary._repr_html_()
     frame = summary.to_frame()
     assert list(frame.index) == ["Intercept", "age", "<b>"]
@@ -35,11 +35,6 @@ def test_summary_states_the_fit_and_its_intervals(data):
     assert_array_equal(frame["p-value"], fit.inference().pvalues)
     assert "40 groups" in str(fit.summary(groups=np.arange(2000) % 40))
     assert "Huber coefficients" in str(fit.summary(target="huber"))
-
-
-def test_normal_noise_gets_no_hint(data):
-    X, _ = data
-    assert "tighter" not in str(ah.fit(X, np.random.default_rng(1).standard_normal(2000)).summary())
 
 
 def test_diagnostics(data):

@@ -28,7 +28,7 @@ def parameters(fit):
 def huber_residuals(fit, X, y):
     """Residuals of the Huber minimiser, before any mean step, in extended precision."""
     X = X if fit.bounds is None else np.clip(X, *fit.bounds)
-    return (y - X.astype(np.longdouble) @ fit.coef - fit.huber_intercept).astype(float)
+    return (y - X.astype(np.longdouble) @ fit.huber_coef - fit.huber_intercept).astype(float)
 
 
 def huber_objective(residuals, tau, weights=1.0):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -113,6 +114,22 @@ def least_squares(X: Array, y: Array) -> Array:
     centre = X.mean(axis=0)
     coef = np.linalg.lstsq(X - centre, y - y.mean(), rcond=None)[0]
     return np.r_[y.mean() - centre @ coef, coef]
+
+
+def least_squares_intervals(X: Array, y: Array) -> Array | None:
+    """Return HC3 intervals with t quantiles, or None where they do not exist."""
+    design = np.c_[np.ones(len(y)), X]
+    gram = design.T @ design
+    if np.linalg.cond(gram) > 1e10:
+        return None
+    weights = design @ np.linalg.inv(gram)
+    leverages = np.einsum("ij,ij->i", weights, design)
+    if leverages.max() > 1 - 1e-8:
+        return None
+    estimates = y @ weights
+    errors = np.sqrt(((y - design @ estimates) / (1 - leverages)) ** 2 @ weights**2)
+    half = scipy.special.stdtrit(len(y) - len(gram), 0.975) * errors
+    return np.c_[estimates - half, estimates + half]
 
 
 def load_table(folder: str | Path, name: str) -> tuple[Array, Array, list[str]]:

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "ahuber/errors.hpp"
 
@@ -12,7 +13,7 @@ namespace ahuber {
 
 enum class TauRule : std::uint8_t {
   fixed,        ///< A number in y's units: the exact minimiser, with no mean step.
-  automatic,    ///< The threshold with the least estimated error of the slopes, then the mean step.
+  automatic,    ///< Clips hard only where that is shown to be free, and gives back what it clipped.
   tuning_free,  ///< The root of sum min(r^2 / tau^2, 1) = d + log n, then the mean step.
   classical,    ///< 1.345 * median|r| / 0.6745, with no mean step.
 };
@@ -90,6 +91,9 @@ struct CommonOptions {
 /// `solver` is `automatic` or `irls`. The default `tolerance` is 1e-8, for the cosine between psi(r) and the
 /// span of X.
 struct Options : CommonOptions {
+  /// Each row's cluster, as any integers; empty for independent rows. The default rule's tests respect them.
+  std::vector<std::int64_t> groups;
+
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it extends the base's
   void check(Index columns) const {
     CommonOptions::check(columns);

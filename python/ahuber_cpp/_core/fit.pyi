@@ -27,11 +27,22 @@ class FitFields(TypedDict):
     aliased: list[int]
     n_samples: float
     n_passes: int
-    working_coefs: np.ndarray
+    huber_coef: np.ndarray
+    mean_step: float
+    route: str
+    route_reason: str
+    bulk_shift: float
+    rows_apart: float
+    working: bytes
     fingerprint: int
 
 def fit(
-    X: Any, responses: np.ndarray, count: int, weights: np.ndarray | None, options: Options, /
+    X: Any,
+    responses: np.ndarray,
+    count: int,
+    weights: np.ndarray | None,
+    options: Options,
+    groups: np.ndarray | None = None,
 ) -> list[FitFields]: ...
 def fit_partitions(send: Callable[[bytes], bytes], columns: int, options: Options, /) -> FitFields: ...
 def answer(

@@ -13,9 +13,10 @@ from .._native import core
 from .._options import TAU_RULES, Options, thread_count
 from .._progress import progress_bar
 from .inference import Inference
+from .labeled import Coefficients
 from .model import LinearModel
 from .report import summarize
-from .request import Request, group_labels, make_request, uses_groups
+from .request import Request, make_request
 from .summary import Summary
 
 
@@ -25,10 +26,12 @@ class Training(NamedTuple):
     data: Any
     """`Data` in memory, or `Partitions` on Dask."""
     options: Options
+    groups: Any = None
+    """The rows' clusters: (n, k) codes in memory, or on Dask as given."""
 
 
 class Ladder(NamedTuple):
-    """Huber fits at falling thresholds, before the mean step. Only the chosen rung is solved in full."""
+    """Huber fits at falling thresholds. Only the chosen rung is solved in full."""
 
     taus: np.ndarray
     coefs: np.ndarray
@@ -50,12 +53,16 @@ class Fit(LinearModel):
     ----------
     coef : ndarray of shape (d,)
     intercept : float
+        The estimate. The default and tuning-free rules correct the Huber fit for what it clipped.
     tau : float
-        The Huber threshold. `coef` and `huber_intercept` minimise the loss at this value.
+        The Huber threshold.
     tau_rule : str
         How `tau` was chosen: the rule's name, or "fixed".
+    huber_coef : ndarray of shape (d,)
     huber_intercept : float
-        The intercept before the mean step.
+        The exact minimiser of the Huber loss at `tau`.
+    route : {"symmetric", "independent", "pooled"} or None
+        How ``tau="auto"`` got from its Huber fits to the mean. `summary` says why.
     converged : bool
     termination : {"converged", "iteration_limit", "stalled"}
     n_iter : int
@@ -77,7 +84,8 @@ class Fit(LinearModel):
     feature_names : list of str or None
     """
 
-    _transient = ("_training", "_working_coefs", "_fingerprint")
+    _transient = ("_training", "_fields")
+    huber_coef = Coefficients()
 
     def __init__(self, fields: core.FitFields, tau_rule: str, training: Training) -> None:
         self.coef = fields["coef"]
@@ -94,8 +102,13 @@ class Fit(LinearModel):
         self.aliased = fields["aliased"]
         self.n_samples = fields["n_samples"]
         self.n_passes = fields["n_passes"]
-        self._working_coefs = fields["working_coefs"]
-        self._fingerprint = fields["fingerprint"]
+        self.huber_coef = fields["huber_coef"]
+        self.route = None if fields["route"] == "none" else fields["route"]
+        self._route_reason = fields["route_reason"]
+        self._mean_step = fields["mean_step"]
+        self._bulk_shift = fields["bulk_shift"]
+        self._rows_apart = fields["rows_apart"]
+        self._fields = fields
         ladder = fields["ladder"]
         self._ladder: Any = ladder and (
             ladder["taus"],
@@ -107,7 +120,25 @@ class Fit(LinearModel):
         self.fit_intercept = training.options.fit_intercept
         self.feature_names = training.data.feature_names
         self._training: Training | None = training
+        self._grouped = training.groups is not None
+        self._threads = training.options.threads
         self._inferences: dict[tuple[Any, ...], Inference] = {}
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        from . import format_1
+
+        state = super()._upgrade(state, version)
+        cached = state["_inferences"]
+        # Whether a formula had groups shows only in what its default inference was.
+        plain = any(len(key) == 7 and key[5] and one.cov_type == "HC3" for key, one in cached.items())
+        return {
+            **state,
+            "huber_coef": state["coef"].copy(),
+            "route": None,
+            "_mean_step": state["intercept"] - state["huber_intercept"],
+            "_grouped": state.get("_encoder") is not None and not plain,
+            "_inferences": format_1.upgrade_keys(cached),
+        }
 
     @property
     def converged(self) -> bool:
@@ -121,6 +152,7 @@ class Fit(LinearModel):
         maxlags: int | None = None,
         target: str | None = None,
         *,
+        time: Any = None,
         n_boot: int = 500,
         random_state: int = 0,
         n_jobs: int | None = None,
@@ -131,14 +163,18 @@ class Fit(LinearModel):
         Parameters
         ----------
         cov_type : {"HC3", "HC1", "cluster", "HAC", "bootstrap"}, optional
-            By default "HC3"; or "cluster" given `groups`, or "HAC" given `maxlags`.
-        groups : array_like of shape (n,) or str, optional
-            Each row's cluster, or after `fit_formula` a column's name. The bootstrap takes groups too.
+            By default "HAC" given `time` or `maxlags`; else "cluster" if there are groups; else "HC3".
+        groups : array_like of shape (n,) or (n, 2), optional
+            Each row's cluster, in one or two ways; by default the fit's. After `fit_formula`, columns' names
+            will do. The bootstrap resamples groups, and "HAC" works within them.
         maxlags : int, optional
-            For "HAC", with the rows in time order. By default ``floor(4 * (n / 100) ** (2 / 9))``.
+            For "HAC". By default ``floor(4 * (periods / 100) ** (2 / 9))``.
         target : {"mean", "huber"}, optional
-            What the intervals are for: the conditional mean's coefficients, or the Huber coefficients at
-            the fitted `tau`. By default "huber" for a numeric or classical `tau`, and otherwise "mean".
+            The conditional mean's coefficients, which `coef` estimates, or the Huber coefficients at `tau`,
+            which `huber_coef` does. By default "huber" for a numeric or classical `tau`, else "mean".
+        time : array_like of shape (n,) or str, optional
+            For "HAC", each row's time; the values that occur are consecutive periods. By default the rows'
+            order, or their dates if a pandas index holds them.
         n_boot, random_state : int, default 500 and 0
             The bootstrap's number of refits, and its seed.
         n_jobs : int, optional
@@ -153,57 +189,51 @@ class Fit(LinearModel):
         Raises
         ------
         InferenceError
-            If the data cannot support standard errors (aliased columns, too few rows, one cluster, an
-            exact fit), or the fit was unpickled before they were computed.
+            If the data cannot support standard errors (too few rows, one cluster, an exact fit),
+            or the fit was unpickled before they were computed.
         ValueError
             For bad options, or if the arrays have changed since the fit.
         """
         if target is None:
             target = "huber" if self.tau_rule in ("fixed", "classical") else "mean"
-        # A formula's groups are not pickled, so results that use them are also filed under what was asked.
-        named = groups is not None
-        asked = make_request(cov_type, named, maxlags, target, n_boot, random_state)
-        alias = (*asked, cov_type is None and self._encoder is not None, groups)
-        has_alias = not named or isinstance(groups, str)
-        if has_alias and alias in self._inferences:
-            return self._inferences[alias]
-        if self._training is None and self._encoder is not None and has_alias:
-            self._rows("standard errors")
+        grouped = groups is not None or self._grouped
+        request = make_request(cov_type, grouped, time is not None, maxlags, target, n_boot, random_state)
+        if request.cov_type == "cluster" and not grouped:
+            raise ValueError('cov_type="cluster" needs groups, one label for each row')
+        if groups is not None and not request.takes_groups:
+            raise ValueError('groups is only for cov_type="cluster", "HAC" or "bootstrap"')
+        if groups is not None and self._training is not None and not isinstance(self._training.data, Data):
+            return self._infer(request, groups, time, n_jobs, progress)
+        key = request.key(groups, time)
+        if self._training is None and key not in self._inferences and isinstance(key[5], bytes):
+            from .format_1 import key_of_labels
 
-        groups = self._row_groups(groups)
-        request = make_request(cov_type, groups is not None, maxlags, target, n_boot, random_state)
-        if not uses_groups(request, named, groups is not None):
-            groups = None
-        result = self._infer(request, groups, n_jobs, progress)
-        if has_alias:
-            self._inferences[alias] = result
-        return result
+            key = key_of_labels(key, groups)
+        if key not in self._inferences:
+            self._inferences[key] = self._infer(request, groups, time, n_jobs, progress)
+        return self._inferences[key]
 
-    def _infer(self, request: Request, groups: Any, n_jobs: int | None, progress: bool | None) -> Inference:
-        key = None
-        if self._training is None or isinstance(self._training.data, Data):
-            if groups is not None:
-                from hashlib import sha256
-
-                groups = group_labels(groups, self._training and self._training.data)
-            key = (*request, None if groups is None else sha256(groups).digest())
-            if key in self._inferences:
-                return self._inferences[key]
-        data, options = self._rows("standard errors")
-        if key is None:
-            rows = (data if groups is None else data.with_groups(groups)[0]).send
-        else:
-            rows = (data.X, data.y, data.weights, groups)
+    def _infer(
+        self, request: Request, groups: Any, time: Any, n_jobs: int | None, progress: bool | None
+    ) -> Inference:
+        data, options, own_groups = self._rows("standard errors")
+        groups = self._row_labels(groups, "groups")
+        if groups is None and request.takes_groups:
+            groups = own_groups
         if n_jobs is not None:
             options = options._replace(threads=thread_count(n_jobs))
-        with progress_bar(request.n_boot, "bootstrap", request.resamples and progress) as bar:
-            fields = core.infer(rows, self, options, tuple(request), bar.update)
+        if isinstance(data, Data):
+            request = request.with_labels(groups, self._row_labels(time, "time"), len(data.y), data.index)
+            with progress_bar(
+                request.n_boot, "bootstrap", request.cov_type == "bootstrap" and progress
+            ) as bar:
+                fields = core.infer(data.X, data.y, data.weights, self._fields, options, request, bar.update)
+        else:
+            rows = data if groups is None else data.with_groups(groups)[0]
+            fields = core.infer_partitions(rows.send, self._fields, options, request)
         model = copy.copy(self)
         model._training, model._inferences = None, {}
-        result = Inference(fields, request, model)
-        if key is not None:
-            self._inferences[key] = result
-        return result
+        return Inference(fields, request, model)
 
     def conf_int(self, level: float = 0.95, **options: Any) -> np.ndarray:
         """Return confidence intervals for the intercept, if there is one, and the slopes.
@@ -243,59 +273,57 @@ class Fit(LinearModel):
             )
         return self._training
 
-    def _refit(self, purpose: str, tau_rule: core.TauRule) -> Fit:
-        """Fit the same rows at this tau or by a rule, which also shows whether they have changed."""
-        data, options = self._rows(purpose)
-        steps = 1 if tau_rule == core.TauRule.fixed else None
-        options = options._replace(
-            tau_rule=tau_rule, tau=self.tau, solver=core.Solver.automatic, max_iter=steps
-        )
-        if isinstance(data, Data):
-            fields = core.fit(data.X, data.y, 1, data.weights, options)[0]
-        else:
-            fields = core.fit_partitions(data.send, data.columns, options)
-        twin = Fit(fields, self.tau_rule, Training(data, options))
-        if twin._fingerprint != self._fingerprint:
+    def _require_unchanged(self, fingerprint: int) -> None:
+        if fingerprint != self._fields["fingerprint"]:
             raise ValueError("X, y or the weights have changed since the fit: fit again")
-        return twin
 
-    def _fitted(self, intercept: float) -> np.ndarray:
+    def _fitted(self, coef: np.ndarray, intercept: float) -> np.ndarray:
         data = self._rows("diagnostics").data
         if not isinstance(data, Data):
             raise ValueError("a fit on Dask gathers no values for single rows; y - fit.predict(X) is lazy")
-        self._refit("diagnostics", core.TauRule.fixed)
-        return np.ravel(core.predict(data.X, self.coef[np.newaxis], np.array([intercept]), self.bounds, 0))
+        self._require_unchanged(core.fingerprint(data.X, data.y, data.weights, self._threads))
+        return np.ravel(
+            core.predict(data.X, coef[np.newaxis], np.array([intercept]), self.bounds, self._threads)
+        )
 
-    def _residuals(self, intercept: float) -> np.ndarray:
-        fitted, data = self._fitted(intercept), self._rows("diagnostics").data
+    def _residuals(self, coef: np.ndarray, intercept: float) -> np.ndarray:
+        fitted, data = self._fitted(coef, intercept), self._rows("diagnostics").data
         return np.where(True if data.weights is None else data.weights > 0, data.y - fitted, np.nan)
 
     @property
     def fitted(self) -> np.ndarray:
         """``predict(X)`` for the training rows."""
-        return self._fitted(self.intercept)
+        return self._fitted(self.coef, self.intercept)
 
     @property
     def residuals(self) -> np.ndarray:
         """``y - fitted``; NaN for rows of no weight, which the fit left out."""
-        return self._residuals(self.intercept)
+        return self._residuals(self.coef, self.intercept)
 
     @property
     def huber_weights(self) -> np.ndarray:
-        """Each row's ``min(1, tau / |r|)``, r being its residual before the mean step; 0 if left out."""
-        sizes = np.abs(self._residuals(self.huber_intercept))
+        """Each row's ``min(1, tau / |r|)``, r being its residual in the Huber fit; 0 if left out."""
+        sizes = np.abs(self._residuals(self.huber_coef, self.huber_intercept))
         inside = (sizes <= self.tau).astype(np.float64)
         return np.asarray(np.divide(self.tau, sizes, out=inside, where=sizes > self.tau))
 
     @property
     def clipped(self) -> np.ndarray:
-        """Whether each row's residual before the mean step lies outside `tau`."""
-        return np.asarray(np.abs(self._residuals(self.huber_intercept)) > self.tau)
+        """Whether each row's residual in the Huber fit lies outside `tau`."""
+        return np.asarray(np.abs(self._residuals(self.huber_coef, self.huber_intercept)) > self.tau)
 
     @property
     def ladder(self) -> Ladder:
         """The coefficients along the thresholds that ``tau="auto"`` chooses from, whatever this fit used."""
-        fields = self._ladder or self._refit("the ladder's fits", TAU_RULES["auto"])._ladder
+        fields = self._ladder
+        if fields is None:
+            data, options, groups = self._rows("the ladder's fits")
+            default = options._replace(
+                tau_rule=TAU_RULES["auto"], solver=core.Solver.automatic, max_iter=None
+            )
+            twin = fit_training(Training(data, default, groups), "auto")
+            self._require_unchanged(twin._fields["fingerprint"])
+            fields = twin._ladder
         return Ladder(fields[0].copy(), fields[1].T.copy(), fields[2].copy(), fields[3])
 
     def __repr__(self) -> str:
@@ -304,3 +332,19 @@ class Fit(LinearModel):
             f"Fit({_formula_text(self)}intercept={self.intercept:.4g}, coef={coef}, "
             f"tau={self.tau:.4g} ({self.tau_rule}), converged={self.converged})"
         )
+
+
+def fit_training(training: Training, rule: str) -> Fit:
+    """Fit one response from checked inputs, with no warnings."""
+    data, options, groups = training
+    if isinstance(data, Data):
+        fields = core.fit(data.X, data.y, 1, data.weights, options, tested_groups(groups))[0]
+    else:
+        rows = data if groups is None else data.with_groups(groups)[0]
+        fields = core.fit_partitions(rows.send, data.columns, options)
+    return Fit(fields, rule, training)
+
+
+def tested_groups(codes: np.ndarray | None) -> np.ndarray | None:
+    """Return the clusters that the default rule's tests respect: of two ways, the one that has more."""
+    return None if codes is None else np.ascontiguousarray(codes[:, codes.max(axis=0).argmax()])

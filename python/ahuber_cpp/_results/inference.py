@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .._data.inputs import as_matrix, as_vector
 from .._native import core
 from .._options import positive_number
-from .request import COV_TYPES, TARGETS, Request
-from .stored import Stored
+from .request import Request
+from .stored import FORMAT_VERSION, Stored
 from .summary import Summary, column_labels
+
+_ALIASED = "aliased with other columns, so the data do not determine it"
+_UNSEEN = "it rests on one row or cluster, whose noise the fit absorbs"
 
 
 class WaldTest(NamedTuple):
@@ -43,35 +47,68 @@ class Estimates(Stored):
     Attributes
     ----------
     df : float
-        Degrees of freedom of the t distribution.
+        The fit's degrees of freedom: rows less parameters, or clusters less one.
     """
 
-    def __init__(self, margins: np.ndarray, df: float) -> None:
-        self._margins = margins
+    _format = FORMAT_VERSION
+
+    def __init__(self, estimates: core.EstimateFields, df: float) -> None:
+        self._estimates = estimates
         self.df = df
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        from . import format_1
+
+        state = super()._upgrade(state, version)
+        return {
+            "_estimates": format_1.estimate_fields(state.pop("_margins"), state["df"]),
+            "_format": 1,
+            **state,
+        }
+
+    @property
+    def _core(self) -> Any:
+        """The module that does the arithmetic."""
+        return import_module(".format_1", __package__) if self._format == 1 else core
+
+    def _others(self, estimates: core.EstimateFields) -> Estimates:
+        others = Estimates(estimates, self.df)
+        others._format = self._format
+        return others
 
     @property
     def params(self) -> np.ndarray:
         """The estimates."""
-        return self._margins[:, 0].copy()
+        return self._estimates["estimate"].copy()
 
     @property
     def bse(self) -> np.ndarray:
-        """Standard errors."""
-        return self._margins[:, 2].copy()
+        """Each estimate's own standard error; NaN where `reasons` gives one."""
+        return self._estimates["standard_error"].copy()
+
+    @property
+    def dfs(self) -> np.ndarray:
+        """Each estimate's degrees of freedom: fewer than `df` where few rows or clusters are behind it."""
+        return self._estimates["df"].copy()
+
+    @property
+    def reasons(self) -> list[str | None]:
+        """Why each estimate has no standard error, or None where it has one."""
+        flags = zip(np.isnan(self._estimates["standard_error"]), self._estimates["aliased"], strict=True)
+        return [(_ALIASED if aliased else _UNSEEN) if missing else None for missing, aliased in flags]
 
     @property
     def tvalues(self) -> np.ndarray:
-        """The t quantile at which each interval reaches zero: ``params / bse`` when it is symmetric."""
-        return np.asarray(core.margin_statistics(self))
+        """``params / bse``."""
+        return np.asarray(self._core.statistics(self._estimates))
 
     @property
     def pvalues(self) -> np.ndarray:
         """Two-sided p-values against zero. Each is under ``1 - level`` just when its interval excludes 0."""
-        return np.asarray(core.margin_pvalues(self))
+        return np.asarray(self._core.pvalues(self._estimates))
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
-        """Return confidence intervals, each of which holds its estimate.
+        """Return confidence intervals: the Wald ones, or longer on the side of a long tail.
 
         Parameters
         ----------
@@ -82,7 +119,7 @@ class Estimates(Stored):
         ndarray of shape (m, 2)
             Lower and upper bounds.
         """
-        return np.asarray(core.margin_intervals(self, check_level(level)))
+        return np.asarray(self._core.intervals(self._estimates, check_level(level)))
 
     def _columns(self, level: float) -> dict[str, np.ndarray]:
         lower, upper = self.conf_int(level).T
@@ -95,9 +132,10 @@ class Estimates(Stored):
         }
 
     def __repr__(self) -> str:
-        shown = Estimates(self._margins[:20], self.df)
-        labels = [str(row) for row in range(len(shown._margins))]
-        title = f"Estimates ({len(labels)} of {len(self._margins)})"
+        first: Any = {name: values[:20] for name, values in cast(dict, self._estimates).items()}
+        shown = self._others(first)
+        labels = [str(row) for row in range(len(shown.params))]
+        title = f"Estimates ({len(labels)} of {len(self.params)})"
         return repr(Summary(title, {}, labels, shown._columns(0.95)))
 
 
@@ -114,7 +152,7 @@ class Inference(Estimates):
     cov_type : {"HC1", "HC3", "cluster", "HAC", "bootstrap"}
     target : {"mean", "huber"}
     tau : float
-        The threshold of the fit that the standard errors belong to.
+        The fit's threshold.
     df : float
         Rows less parameters, or clusters less one.
     n_clusters, maxlags : int
@@ -123,14 +161,20 @@ class Inference(Estimates):
         The bootstrap's refits.
     """
 
-    def __init__(self, fields: tuple[Any, ...], request: Request, model: Any) -> None:
-        self._forms, self._skewness, self.df, self.tau, self.n_clusters, self.maxlags = fields[:6]
-        self._pinned_rows = fields[6]
-        self.replicates = fields[7].T if fields[7].size else None
-        self.cov_type = list(COV_TYPES)[request.cov_type]
-        self.target = list(TARGETS)[request.target]
+    def __init__(self, fields: core.InferenceFields, request: Request, model: Any) -> None:
+        super().__init__(core.parameter_estimates(fields), fields["df"])
+        self._fields = fields
+        self.tau, self.n_clusters, self.maxlags = fields["tau"], fields["n_clusters"], fields["maxlags"]
+        self.replicates = fields["replicates"] if fields["replicates"].size else None
+        self.cov_type = request.cov_type
+        self.target = request.target.name
+        self._pinned_rows = fields["pinned_rows"]
         self._model = model
-        self._margins = core.parameter_margins(self)
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        state, model = super()._upgrade(state, version), state["_model"]
+        fields = {"forms": state.pop("_forms"), "skewness": state.pop("_skewness"), "df": state["df"]}
+        return {**state, "_fields": {**fields, "intercept": model.fit_intercept, "bounds": model.bounds}}
 
     @property
     def names(self) -> list[str]:
@@ -140,7 +184,7 @@ class Inference(Estimates):
     @property
     def cov(self) -> np.ndarray:
         """The covariance matrix of the parameters."""
-        return np.asarray(core.parameter_covariance(self))
+        return np.asarray(self._core.parameter_covariance(self._fields))
 
     def predict(self, X: Any) -> Estimates:
         """Estimate the regression function at new rows.
@@ -155,7 +199,9 @@ class Inference(Estimates):
         Estimates
             Its ``conf_int()`` gives intervals for the mean at each row, not for a new observation.
         """
-        return Estimates(core.margins_at(self, self._model._matrix(X)), self.df)
+        return self._others(
+            self._core.estimates_at(self._fields, self._model._matrix(X), self._model._threads)
+        )
 
     def contrast(self, contrasts: Any) -> Estimates:
         """Estimate linear combinations of the parameters, such as the difference of two slopes.
@@ -168,7 +214,9 @@ class Inference(Estimates):
         -------
         Estimates
         """
-        return Estimates(core.contrast_margins(self, self._combinations(contrasts, "contrasts")), self.df)
+        return self._others(
+            self._core.contrast_estimates(self._fields, self._combinations(contrasts, "contrasts"))
+        )
 
     def wald_test(self, restrictions: Any, values: Any = 0.0) -> WaldTest:
         """Test jointly that ``restrictions @ params == values``.
@@ -186,8 +234,7 @@ class Inference(Estimates):
         """
         matrix = self._combinations(restrictions, "restrictions")
         targets = as_vector([values] * len(matrix) if np.ndim(values) == 0 else values, "values")
-        statistic, pvalue, count = core.wald_test(self, matrix, targets)
-        return WaldTest(statistic, pvalue, count, self.df)
+        return WaldTest(**self._core.wald_test(self._fields, matrix, targets))
 
     def _combinations(self, given: Any, argument: str) -> np.ndarray:
         rows: Any = [given] if isinstance(given, (str, dict)) else given

@@ -104,15 +104,18 @@ def labeled(values: np.ndarray, *labels: Any) -> np.ndarray:
 class Coefficients:
     """A model's `coef`: stored as a plain array, and read with the names of the responses and columns."""
 
+    def __set_name__(self, owner: Any, name: str) -> None:
+        self._name = name
+
     def __get__(self, model: Any, owner: Any = None) -> np.ndarray:
         if model is None:
             return self  # type: ignore[return-value]
-        values = vars(model)["coef"]
+        values = vars(model)[self._name]
         responses = [vars(model).get("response_names")] * (values.ndim - 1)
         return labeled(values, *responses, vars(model).get("feature_names"))
 
     def __set__(self, model: Any, values: np.ndarray) -> None:
-        vars(model)["coef"] = np.asarray(values)
+        vars(model)[self._name] = np.asarray(values)
 
 
 def positions(

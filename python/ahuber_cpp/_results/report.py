@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._data.labels import listed
 from .._errors import InferenceError, TooLargeError
+from .._warnings import one_sided_values
 from .inference import Inference, check_level, parameter_labels
 from .summary import Summary
 
@@ -16,21 +18,20 @@ if TYPE_CHECKING:
 _TITLE = "Adaptive Huber regression"
 _FORMATS = {"p-value": ".3g"}
 _RULES = {
-    "auto": "auto: least estimated error of the slopes",
+    "auto": "auto",
     "tuning-free": "tuning-free: the censored equation",
     "classical": "classical: 1.345 robust scales",
     "paper": "paper: cross-validated",
     "lepski": "lepski: Lepski's rule",
     "fixed": "given",
 }
+# With fewer degrees of freedom than this, an interval is visibly longer than two standard errors.
+_FEW_DEGREES = 10
 _TARGETS = {
-    "mean": "Intervals and p-values are for the coefficients of the conditional mean. They come from a "
-    "lightly clipped fit and allow for skew, so they need not be centred on the estimates.",
-    "huber": "Intervals and p-values are for the Huber coefficients at this tau. These are the mean's if "
-    "the noise is symmetric; the slopes also are if it is independent of X.",
+    "mean": "The table is for the coefficients of the conditional mean. An interval may be longer on "
+    "the side of a long tail.",
+    "huber": "The table is for the Huber coefficients at this tau, which under skew are not the mean's.",
 }
-# Huber's intervals are mentioned when they are this many times tighter.
-_MUCH_TIGHTER = 2.0
 
 
 def _rows(fit: Fit) -> str:
@@ -42,9 +43,10 @@ def _facts(fit: Fit) -> dict[str, Any]:
     facts: dict[str, Any] = {"Formula": fit.formula} if fit.formula else {}
     facts["Rows"] = _rows(fit)
     facts["tau"] = f"{fit.tau:.4g} ({_RULES[fit.tau_rule]})"
+    if fit.route:
+        facts["Route"] = f"{fit.route}, since {fit._route_reason}"
     facts["Rows clipped"] = f"{100 * fit.clipped_share:.3g}%"
-    shift = fit.intercept - fit.huber_intercept
-    facts["Mean step"] = f"moved the intercept by {shift:+.4g}" if shift else "none"
+    facts["Mean step"] = f"moved the mean by {fit._mean_step:+.4g}" if fit._mean_step else "none"
     if fit.bounds is not None:
         facts["Truncated columns"] = f"{np.isfinite(fit.bounds).any(axis=0).sum()} of {len(fit.coef)}"
     if fit.aliased:
@@ -65,23 +67,19 @@ def _errors(inference: Inference) -> str:
     return ", ".join(parts)
 
 
-def _tighter_note(fit: Fit, inference: Inference, options: dict[str, Any]) -> list[str]:
-    if inference.target == "huber" or not fit.coef.size or fit.clipped_share == 0:
-        return []
-    # A sandwich is enough for a hint, and spares a second bootstrap.
-    cov_type = None if inference.cov_type == "bootstrap" else options.get("cov_type")
-    try:
-        huber = fit.inference(**{**options, "cov_type": cov_type, "target": "huber"})
-    except InferenceError:
-        return []
-    wide, tight = (np.diff(one.conf_int())[-fit.coef.size :] for one in (inference, huber))
-    ratio = float(np.median(wide / tight))
-    if ratio < _MUCH_TIGHTER:
-        return []
-    return [
-        f'target="huber" gives slope intervals {ratio:.2g} times tighter, which assume that the noise is '
-        "symmetric or independent of X."
-    ]
+def _support_notes(inference: Inference, labels: list[str]) -> list[str]:
+    by_reason: dict[str | None, list[str]] = {}
+    for label, reason in zip(labels, inference.reasons, strict=True):
+        by_reason.setdefault(reason, []).append(label)
+    notes = [f"No standard error for {listed(own)}: {reason}." for reason, own in by_reason.items() if reason]
+    few = (inference.dfs < min(_FEW_DEGREES, inference.df / 2)) & np.isfinite(inference.bse)
+    if few.any():
+        named = listed([label for label, is_few in zip(labels, few, strict=True) if is_few])
+        units = "clusters" if inference.n_clusters else "rows"
+        notes.append(
+            f"Few {units} are behind {named}, with down to {inference.dfs[few].min():.2g} degrees of freedom."
+        )
+    return notes
 
 
 def summarize(fit: Fit, level: float, options: dict[str, Any]) -> Summary:
@@ -94,9 +92,9 @@ def summarize(fit: Fit, level: float, options: dict[str, Any]) -> Summary:
         estimates = np.r_[[fit.intercept] * fit.fit_intercept, fit.coef]
         return Summary(_TITLE, facts, labels, {"coef": estimates}, [f"No intervals: {error}."])
     facts["Standard errors"] = _errors(inference)
-    notes = [_TARGETS[inference.target], *_tighter_note(fit, inference, options)]
-    if inference.target == "huber" and fit.intercept != fit.huber_intercept:
-        notes.append("The intercept's interval is stretched to hold the mean step.")
+    notes = [_TARGETS[inference.target], *_support_notes(inference, labels)]
+    if one_sided := one_sided_values(fit):
+        notes.append(one_sided[0].upper() + one_sided[1:])
     if count := inference._pinned_rows:
         notes.append(
             f"{count} {'row determines' if count == 1 else 'rows determine'} a coefficient alone. With no "

@@ -63,7 +63,7 @@ def _predict(fit: Any, data: Data, options: Options) -> np.ndarray:
     """Predict with no mean step, whose noise would hide differences between slopes."""
     intercepts = np.array([fit.huber_intercept])
     return np.asarray(
-        core.predict(data.X, fit.coef[np.newaxis], intercepts, fit.bounds, options.threads)[:, 0]
+        core.predict(data.X, fit.huber_coef[np.newaxis], intercepts, fit.bounds, options.threads)[:, 0]
     )
 
 

@@ -3,108 +3,94 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "ahuber/detail/stats/distributions.hpp"
 #include "ahuber/errors.hpp"
 
 namespace ahuber {
-namespace detail {
 
-/// Evidence that an estimate of a mean errs more on one side. A sample that has missed the noise's long tail
-/// has both its estimate and its standard error too small, and no sign of that in its own third moment. So
-/// the skew is taken from all residuals, and the design says on which side it acts. Every term vanishes as n
-/// grows.
-struct Lean {
-  /// The noise's skew times the skew of the weights that the estimate puts on the rows.
-  double leverage = 0;
-  /// The same if those weights were all equal. It stands in where the estimate rests on rows of low leverage.
-  double level = 0;
-  /// The t statistic of the estimate's pull on |residual|, signed by the noise's skew.
-  double spread = 0;
-  /// The share of the error that the few largest residuals make. They have already pulled the estimate their
-  /// way.
-  double outlier = 0;
-  double skewness = 0;
-
-  /// The factor on the standard error below (side -1) or above (side 1). The constants were chosen by
-  /// simulation, for the best coverage at a mean width under that of least squares.
-  double stretch(double side) const {
-    const auto towards = [side](double value) { return std::max(side * value, 0.0); };
-    const double unseen_tail = 55 * square(towards(leverage)) + 10 * towards(level) +
-                               1.1 * skewness * std::min(towards(spread), 2.0);
-    // The floor makes up for the row that was clipped. Going under one error fails when the skew's sign
-    // varies.
-    return 1 + std::max(std::min(unseen_tail - 2 * towards(outlier) - 0.25, 3.0), 0.12 * towards(outlier));
-  }
+/// Whether the data give an estimate a standard error.
+enum class Support : std::uint8_t {
+  supported,
+  aliased,  ///< The columns do not determine it.
+  unseen,   ///< The fit absorbs the noise of the one row or cluster that it rests on.
 };
-
-}  // namespace detail
 
 /// An estimate and its uncertainty.
 struct Estimate {
   double estimate = 0;
-  /// The same quantity in the fit that the standard error belongs to.
-  double centre = 0;
+  /// NaN unless `support` is `supported`, and then so are the bounds and the p-value.
   double standard_error = 0;
-  /// The standard error with the allowance for skew on each side.
-  double below = 0, above = 0;
+  /// Of its t distribution: fewer than the fit's when few rows or clusters are behind it.
+  double degrees_of_freedom = 1;
+  /// The interval is the Wald one, lengthened to reach `centre` less so many errors `below` and plus so many
+  /// `above`.
+  double centre = 0, below = 0, above = 0;
+  Support support = Support::supported;
 
-  /// The bound below (side -1) or above (side 1): `centre` plus `quantile` errors, moved out where need be to
-  /// hold the estimate. Under one error it closes in on the estimate, so that p-values have no jump.
+  /// The bound below (side -1) or above (side 1) at a quantile of the t distribution.
   double bound(double side, double quantile) const {
-    const double error = side > 0 ? above : below, shift = side * (centre - estimate);
-    const double reach = std::min(shift + quantile * error, quantile * (error + std::max(shift, 0.0)));
-    return estimate + side * std::max(reach, quantile * least_reach * error);
+    const double longer = side * (centre - estimate) + quantile * (side > 0 ? above : below);
+    return estimate + side * std::max(quantile * standard_error, longer);
   }
 
-  /// The quantile at which a bound meets `value`; positive when the estimate is above it.
-  double statistic(double value) const {
-    if (value == estimate) return 0;
-    const double side = value > estimate ? 1 : -1, gap = std::abs(value - estimate);
-    const double error = side > 0 ? above : below, shift = side * (centre - estimate);
-    if (error == 0) return -side * infinity;
-    return -side * std::min(std::max((gap - shift) / error, gap / (error + std::max(shift, 0.0))),
-                            gap / (least_reach * error));
+  /// The quantile at which a bound meets `value`.
+  double quantile_at(double value) const {
+    if (support != Support::supported) return standard_error;
+    const double side = value > estimate ? 1 : -1, past_centre = side * (value - centre);
+    if (value == estimate || past_centre <= 0) return 0;
+    return std::min(std::abs(value - estimate) / standard_error, past_centre / (side > 0 ? above : below));
   }
 
-  static constexpr double least_reach = 0.125;
+  /// Two-sided, against zero.
+  double pvalue() const {
+    if (support != Support::supported) return standard_error;
+    return detail::FDistribution(1, degrees_of_freedom).tail(detail::square(quantile_at(0)));
+  }
 };
 
 /// Several estimates, each on its own.
 struct Estimates {
   std::vector<Estimate> entries;
-  double degrees_of_freedom = 1;
 
   Index size() const { return static_cast<Index>(entries.size()); }
 
   Vector estimates() const {
-    return each([](const Estimate& margin) { return margin.estimate; });
+    return each([](const Estimate& entry) { return entry.estimate; });
   }
 
   Vector standard_errors() const {
-    return each([](const Estimate& margin) { return margin.standard_error; });
+    return each([](const Estimate& entry) { return entry.standard_error; });
   }
 
-  /// The t statistics against zero.
+  /// Each estimate over its standard error.
   Vector statistics() const {
-    return each([](const Estimate& margin) { return margin.statistic(0); });
+    return each([](const Estimate& entry) {
+      return entry.estimate == 0 && entry.standard_error == 0 ? 0 : entry.estimate / entry.standard_error;
+    });
   }
 
   /// Two-sided, against zero.
   Vector pvalues() const {
-    const detail::FDistribution squared(1, degrees_of_freedom);
-    return each([&](const Estimate& margin) { return squared.tail(detail::square(margin.statistic(0))); });
+    return each([](const Estimate& entry) { return entry.pvalue(); });
   }
 
   /// Lower bounds in the first column and upper bounds in the second.
   Matrix intervals(double level = 0.95) const {
     detail::require(level > 0 && level < 1, "level must lie strictly between 0 and 1, such as 0.95");
-    const double quantile =
-        1 - level < 1 ? std::sqrt(detail::FDistribution(1, degrees_of_freedom).inverse_tail(1 - level)) : 0;
     Matrix bounds(size(), 2);
-    bounds.col(0) = each([&](const Estimate& margin) { return margin.bound(-1, quantile); });
-    bounds.col(1) = each([&](const Estimate& margin) { return margin.bound(1, quantile); });
+    double degrees = 0, quantile = 0;
+    for (Index row = 0; row < size(); ++row) {
+      const Estimate& entry = entries[row];
+      if (entry.degrees_of_freedom != degrees && 1 - level < 1) {
+        degrees = entry.degrees_of_freedom;
+        quantile = std::sqrt(detail::FDistribution(1, degrees).inverse_tail(1 - level));
+      }
+      bounds.row(row) << entry.bound(-1, quantile), entry.bound(1, quantile);
+    }
     return bounds;
   }
 

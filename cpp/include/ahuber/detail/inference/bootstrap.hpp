@@ -42,11 +42,12 @@ class Multipliers {
   std::uint64_t key_;
 };
 
-inline void draw_weights(const PassRunner& rows, bool frequency, const Multipliers& multipliers,
-                         Vector& weights) {
+/// `groups` holds each row's cluster, or is null.
+inline void draw_weights(const PassRunner& rows, const std::int64_t* groups, bool frequency,
+                         const Multipliers& multipliers, Vector& weights) {
   const Dataset& data = rows.data();
   weights.resize(data.rows());
-  if (data.groups == nullptr && data.weights == nullptr) {
+  if (groups == nullptr && data.weights == nullptr) {
     for (Index row = 0; row < weights.size(); ++row) weights[row] = multipliers.draw(row);
     return;
   }
@@ -54,15 +55,17 @@ inline void draw_weights(const PassRunner& rows, bool frequency, const Multiplie
   // Rows of no weight take no draw, so that they are the same as dropped rows.
   for (Index row = 0, unit = 0; row < weights.size(); ++row) {
     const double weight = data.weight(row);
-    weights[row] = weight * (data.groups != nullptr ? multipliers.draw(data.groups[row])
-                                                    : multipliers.draw(unit, weight * copies_per_weight));
+    weights[row] = weight * (groups != nullptr ? multipliers.draw(groups[row])
+                                               : multipliers.draw(unit, weight * copies_per_weight));
     unit += weight > 0 ? 1 : 0;
   }
 }
 
-/// Each refit's working coefficients less the anchor's, in the anchor's unit.
-inline Matrix bootstrap_deviations(UnpenalizedProblem& problem, const Anchor& anchor,
-                                   const InferenceOptions& options) {
+/// Each refit's working coefficients less the fit's, in the scores' unit. `correct(drawn rows, change)` turns
+/// the change of the Huber fit into that of the estimate.
+template <class Correct>
+Matrix bootstrap_deviations(UnpenalizedProblem& problem, const Scores& scores, const std::int64_t* groups,
+                            const InferenceOptions& options, const Correct& correct) {
   constexpr double most_entries = 1 << 27;
   const PassRunner& rows = problem.rows;
   if (static_cast<double>(options.replicates) * static_cast<double>(rows.columns()) > most_entries) {
@@ -79,19 +82,32 @@ inline Matrix bootstrap_deviations(UnpenalizedProblem& problem, const Anchor& an
     if (options.on_progress) options.on_progress(unreported.exchange(0));
   };
   pool.run(options.replicates, [&](Index replicate, int worker) {
-    draw_weights(rows, anchor.frequency, Multipliers(options.seed, replicate), weights[worker]);
+    draw_weights(rows, groups, scores.frequency, Multipliers(options.seed, replicate), weights[worker]);
     UnpenalizedProblem drawn{rows.with_response(rows.data().y, weights[worker].data()), problem.gram,
                              problem.response};
-    const Solution refit = solve(drawn, Threshold::fixed(anchor.tau), limits, anchor.coefs, anchor.tau);
+    const Solution refit =
+        solve(drawn, Threshold::fixed(scores.tau), limits, scores.coefs.col(0), scores.tau);
     if (!(refit.optimality < 100 * limits.tolerance))
       throw NoInference("a bootstrap refit did not converge; use a larger tau");
-    deviations.col(replicate) = (refit.coefs - anchor.coefs) / anchor.unit;
+    deviations.col(replicate) = correct(drawn.rows, (refit.coefs - scores.coefs.col(0)) / scores.unit);
     ++unreported;
     if (worker == 0) report();
   });
   report();
   return deviations;
 }
+
+/// The weighted sum of the scores over rows in memory.
+struct ScoreSumPass {
+  const Scores& scores;
+
+  using Summary = ScoreSums;
+  Summary start(Index /*columns*/) const { return {scores, 1}; }
+  PassCost cost(Index /*columns*/) const { return {scores.coefs.cols() + 1, scores.size()}; }
+  void add(Block& block, Summary& summary) const {
+    summary.add(block, scores.compute(block, 1), block.weights, nullptr);
+  }
+};
 
 /// The sample covariance of the columns, in the upper triangle.
 inline Matrix covariance_of_columns(const Matrix& draws, ThreadPool& pool) {

@@ -12,28 +12,77 @@
 
 namespace ahuber::detail {
 
+/// Any integers as codes from 0, in the same order, and below the count of rows.
+inline std::vector<std::int64_t> cluster_codes(std::vector<std::int64_t> labels) {
+  const auto is_code = [&](std::int64_t label) {
+    return label >= 0 && label < static_cast<std::int64_t>(labels.size());
+  };
+  if (std::all_of(labels.begin(), labels.end(), is_code)) return labels;
+  std::vector<std::int64_t> distinct = labels;
+  std::sort(distinct.begin(), distinct.end());
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  for (std::int64_t& label : labels)
+    label = std::lower_bound(distinct.begin(), distinct.end(), label) - distinct.begin();
+  return labels;
+}
+
+/// A division of the rows.
+struct Clusters {
+  /// From 0, and below `count`. Null for the codes that partitions hold.
+  const std::int64_t* codes = nullptr;
+  Index count = 0;
+
+  /// Calls `use(range)` for ranges whose summaries, of `entries` for each cluster, hold 32 MB; or in memory
+  /// up to an eighth of a dense X.
+  template <class Use>
+  void for_each_range(const PassRunner& rows, Index entries, const Use& use) const {
+    const Index budget = std::clamp(rows.data().rows() * rows.columns() / 8, Index{1} << 22, Index{1} << 25);
+    const Index step = std::max<Index>(budget / entries, 1);
+    for (Index first = 0; first < count; first += step)
+      use(ClusterRange{first, std::min(step, count - first), codes});
+  }
+
+  /// Calls `use(code, score, weight)`, in order, with the sum of the scores in each cluster that has any
+  /// weight.
+  template <class Use>
+  void for_each_score(PassRunner& rows, const Scores& scores, const Use& use) const {
+    for_each_range(rows, scores.size(), [&](const ClusterRange& range) {
+      const ClusterPass::Summary found = rows.run(ClusterPass{scores, range});
+      for (Index cluster = 0; cluster < range.count; ++cluster) {
+        if (found.weights[cluster] > 0)
+          use(range.first + cluster, found.sums.stacked(cluster), found.weights[cluster]);
+      }
+    });
+  }
+};
+
+inline Clusters clusters_of(const std::vector<std::int64_t>& codes) {
+  return {codes.data(), *std::max_element(codes.begin(), codes.end()) + 1};
+}
+
+/// A code for each pair of codes, in the order of the pairs.
+inline std::vector<std::int64_t> pair_codes(const std::vector<std::int64_t>& major,
+                                            std::vector<std::int64_t> minor) {
+  const Index count = clusters_of(minor).count;
+  for (std::size_t row = 0; row < minor.size(); ++row) minor[row] += major[row] * count;
+  return cluster_codes(std::move(minor));
+}
+
 struct ClusterMeat {
   Matrix meat;
   /// Those with any weight.
   Index clusters = 0;
 };
 
-/// The sum of s s' over clusters, s being a cluster's sum of w psi x. Codes run from 0 to `codes - 1`.
-inline ClusterMeat cluster_meat(PassRunner& rows, const Anchor& anchor, Index codes) {
-  // A summary holds 32 MB, or in memory up to an eighth of a dense X.
-  const Index entries = std::clamp(rows.data().rows() * rows.columns() / 8, Index{1} << 22, Index{1} << 25);
-  const Index step = std::max<Index>(entries / rows.columns(), 1);
-  OuterSum sum(rows.columns(), rows.pool());
-  Index clusters = 0;
-  for (Index first = 0; first < codes; first += step) {
-    const ClusterPass::Summary range = rows.run(ClusterPass{anchor, first, std::min(step, codes - first)});
-    for (Index cluster = 0; cluster < range.weights.size(); ++cluster) {
-      if (range.weights[cluster] == 0) continue;
-      sum.add(range.scores.col(cluster).data());
-      ++clusters;
-    }
-  }
-  return {sum.finish(), clusters};
+/// The sum of s s' over clusters, s being a cluster's sum of scores.
+inline ClusterMeat cluster_meat(PassRunner& rows, const Scores& scores, const Clusters& clusters) {
+  OuterSum sum(scores.size(), rows.pool());
+  Index present = 0;
+  clusters.for_each_score(rows, scores, [&](Index, const Vector& score, double) {
+    sum.add(score.data());
+    ++present;
+  });
+  return {sum.finish(), present};
 }
 
 /// Newey and West's meat. With Bartlett's weights it is the sum of s s' / (lags + 1), where s is the sum of
@@ -44,7 +93,7 @@ class SlidingWindow {
       : recent_(Matrix::Zero(columns, lags + 1)),
         window_(Vector::Zero(columns)),
         sum_(columns, pool),
-        pool_(pool) {}
+        poll_(pool) {}
 
   /// Moves past `repeats` observations with the same score.
   void advance(const double* score, double repeats) {
@@ -56,56 +105,107 @@ class SlidingWindow {
       if (++oldest_ == recent_.cols()) oldest_ = 0;
       // Once the repeats fill the window, it no longer changes.
       sum_.add(window_.data(), move < moves ? 1 : std::sqrt(repeats - static_cast<double>(moves - 1)));
-      if (++steps_ % 4096 == 0) pool_.poll();
+      poll_(window_.size());
     }
   }
 
-  Matrix finish() {
+  /// Moves past periods with no observation. Beyond the lags, more change nothing.
+  void skip(Index periods) {
+    if (periods == 0) return;
     const Vector nothing = Vector::Zero(window_.size());
-    advance(nothing.data(), static_cast<double>(recent_.cols() - 1));
+    advance(nothing.data(), static_cast<double>(std::min(periods, recent_.cols() - 1)));
+  }
+
+  Matrix finish() {
+    skip(recent_.cols());
     return sum_.finish() / static_cast<double>(recent_.cols());
   }
 
  private:
   Matrix recent_;
   Vector window_;
-  Index oldest_ = 0, steps_ = 0;
+  Index oldest_ = 0;
   OuterSum sum_;
-  ThreadPool& pool_;
+  Poller poll_;
 };
 
-/// The meat of rows in time order. Rows of no weight are left out, and frequency weights repeat a row in
-/// place.
-inline Matrix serial_meat(PassRunner& rows, const Anchor& anchor, Index lags) {
-  constexpr double most_entries = 1 << 28;
-  if (static_cast<double>(rows.columns()) * static_cast<double>(lags) > most_entries) {
-    throw TooLarge(
-        "maxlags times the number of columns must be under 2^28; use cluster errors on blocks of time");
+/// Where each row stands in time. Rows of one panel and period form a cell, and add their scores.
+class Timeline {
+ public:
+  /// `panels` and `times` are codes, and either may be empty. Without times the rows are in order, and
+  /// frequency weights repeat a row in place. Rows of no weight are left out.
+  Timeline(const Dataset& data, std::vector<std::int64_t> panels, const std::vector<std::int64_t>& times)
+      : in_row_order_(times.empty()) {
+    panels.resize(data.rows());
+    const std::vector<std::int64_t> periods =
+        in_row_order_ ? count_rows(data, panels) : rank_times(data, times);
+    cells_ = pair_codes(panels, periods);
+    places_.resize(clusters_of(cells_).count);
+    for (Index row = 0; row < data.rows(); ++row) {
+      places_[cells_[row]] = {panels[row], periods[row]};
+      if (data.weight(row) > 0) periods_ = std::max<Index>(periods_, periods[row] + 1);
+    }
+    one_series_ = in_row_order_ && clusters_of(panels).count == 1;
   }
-  SlidingWindow window(rows.columns(), lags, rows.pool());
-  const Index height = rows.design().block_height(true);
-  const auto block = rows.design().make_block(rows.pool());
-  std::vector<Index> slots(height);
-  std::iota(slots.begin(), slots.end(), 0);
-  Matrix scores(rows.columns(), height);
-  for (Index first = 0; first < rows.data().rows(); first += height) {
-    rows.pool().poll();
-    block->load(rows.data(), rows.scaling().y_centre, rows.scaling().weight_scale, first, height);
-    double* factors = block->scratch(1);
-    anchor.weighted_scores(*block, factors);
-    for (Index row = 0; row < block->count && anchor.frequency; ++row) {
-      const double repeats = block->weights[row];
+
+  /// The length of the longest series, given the sample size.
+  double periods(double n) const { return one_series_ ? n : static_cast<double>(periods_); }
+
+  /// Newey and West's meat, within panels.
+  Matrix meat(PassRunner& rows, const Scores& scores, Index lags) const {
+    constexpr double most_entries = 1 << 28;
+    if (static_cast<double>(rows.columns()) * static_cast<double>(lags) > most_entries) {
+      throw TooLarge(
+          "maxlags times the number of columns must be under 2^28; use cluster errors on blocks of time");
+    }
+    SlidingWindow window(scores.size(), lags, rows.pool());
+    Place last{-1, 0};
+    clusters_of(cells_).for_each_score(rows, scores, [&](Index cell, Vector score, double weight) {
+      const Place place = places_[cell];
+      window.skip(place.panel == last.panel ? place.period - last.period - 1 : lags);
+      last = place;
+      const double repeats = scores.frequency && in_row_order_ ? weight : 1;
       require(repeats == std::floor(repeats), "HAC errors need frequency weights to be whole numbers");
-      factors[row] /= std::max(repeats, 1.0);
-    }
-    scores.setZero();
-    block->add_to_columns(factors, slots.data(), scores);
-    for (Index row = 0; row < block->count; ++row) {
-      if (block->weights[row] > 0)
-        window.advance(scores.col(row).data(), anchor.frequency ? block->weights[row] : 1);
-    }
+      score /= repeats;
+      window.advance(score.data(), repeats);
+    });
+    return window.finish();
   }
-  return window.finish();
-}
+
+ private:
+  struct Place {
+    std::int64_t panel, period;
+  };
+
+  static std::vector<std::int64_t> count_rows(const Dataset& data, const std::vector<std::int64_t>& panels) {
+    std::vector<std::int64_t> periods(data.rows()), earlier(clusters_of(panels).count);
+    for (Index row = 0; row < data.rows(); ++row) {
+      periods[row] = earlier[panels[row]];
+      earlier[panels[row]] += data.weight(row) > 0 ? 1 : 0;
+    }
+    return periods;
+  }
+
+  /// The times that occur are consecutive periods.
+  static std::vector<std::int64_t> rank_times(const Dataset& data, std::vector<std::int64_t> times) {
+    std::vector<std::int64_t> ranks(clusters_of(times).count + 1);
+    for (Index row = 0; row < data.rows(); ++row) ranks[times[row] + 1] |= data.weight(row) > 0 ? 1 : 0;
+    std::partial_sum(ranks.begin(), ranks.end(), ranks.begin());
+    for (std::int64_t& time : times) time = ranks[time];
+    return times;
+  }
+
+  bool in_row_order_, one_series_ = true;
+  Index periods_ = 0;
+  std::vector<std::int64_t> cells_;
+  std::vector<Place> places_;
+};
+
+/// How the rows depend on each other.
+struct Dependence {
+  /// None, one, or two and then their intersections.
+  std::vector<Clusters> clusters;
+  const Timeline* timeline = nullptr;
+};
 
 }  // namespace ahuber::detail

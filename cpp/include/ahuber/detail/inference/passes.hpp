@@ -1,105 +1,82 @@
-// The sums over rows behind a sandwich covariance H^-1 M H^-1. They run in memory and on partitions alike.
+// The sums over rows behind a sandwich covariance. They run in memory and on partitions alike.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
-#include "ahuber/detail/rows/pass_runner.hpp"
-#include "ahuber/model/huber_loss.hpp"
+#include "ahuber/detail/inference/scores.hpp"
 
 namespace ahuber::detail {
 
-/// The fit whose scores psi(r) are summed.
-struct Anchor {
-  /// One column, in the working coordinates.
-  Matrix coefs;
-  double tau = infinity;
-  /// Scores are divided by this, so that their cubes neither overflow nor vanish.
-  double unit = 1;
-  /// A row of weight w is w rows, and not one row that counts w times.
-  bool frequency = false;
-
-  Doubles score(Doubles residual) const {
-    return huber_score(residual, Doubles::all(tau)) * Doubles::all(1 / unit);
-  }
-  /// `value` for the rows inside tau, and zero for the clipped ones.
-  Doubles inside(Doubles residual, Doubles value) const {
-    return where_at_most(abs(residual), Doubles::all(tau), value);
-  }
-  /// The independent observations that rows stand for, and the weight of each; their product is the row's
-  /// weight.
-  Doubles copies(Doubles weight) const {
-    return frequency ? weight
-                     : where_at_most(Doubles::all(std::numeric_limits<double>::denorm_min()), weight,
-                                     Doubles::all(1));
-  }
-  Doubles weight_of_copy(Doubles weight) const { return frequency ? Doubles::all(1) : weight; }
-
-  /// Writes weight times score for each row of the block.
-  void weighted_scores(Block& block, double* out) const {
-    block.residuals(coefs, out);
-    for (Index row = 0; row < block.size; row += Doubles::width) {
-      (score(Doubles::load(out + row)) * Doubles::load(block.weights + row)).store(out + row);
-    }
-  }
-
-  template <class Archive>
-  void fields(Archive& archive) {
-    archive(coefs, tau, unit, frequency);
-  }
-};
-
-/// The Hessian H, which sums w x x' over the rows inside tau, and the moments of the scores.
+/// The Hessian H, which sums w x x' over the rows inside tau; what else `Influence` needs; and the scores'
+/// moments.
 struct BreadPass {
-  Anchor anchor;
+  Scores scores;
 
-  /// `inside` and `outside` count observations. The next three are sums of w |psi|, w psi^2 and w (y - r)^2.
-  /// The last three sum u^2, u |u| and u^3 over observations, u being an observation's weight times its
-  /// score.
-  enum Sum : std::uint8_t { inside, outside, absolute, squared, fitted, second, signed_second, third, sums };
+  /// `inside` and `outside` count observations. The others sum w psi^2, w (y - r)^2 inside, and (w psi)^2.
+  enum Sum : std::uint8_t { inside, outside, squared, fitted, second, sums };
 
   struct Summary {
     Matrix hessian;
+    /// When pooled, the sum of w (1 + psi / tau) x x' over the same rows. Less H, it is what h loses as the
+    /// fit rises.
+    Matrix tilted;
+    /// When corrected, the sums of w x outside tau, and of w x psi / tau inside.
+    Matrix cross;
     Vector totals;
     std::int64_t last_cluster = -1;
 
     void merge(const Summary& other) {
       hessian += other.hessian;
+      tilted += other.tilted;
+      cross += other.cross;
       totals += other.totals;
       last_cluster = std::max(last_cluster, other.last_cluster);
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(hessian, totals, last_cluster);
+      archive(hessian, tilted, cross, totals, last_cluster);
     }
   };
 
-  static Summary start(Index columns) { return {Matrix::Zero(columns, columns), Vector::Zero(sums)}; }
-  static PassCost cost(Index columns) { return {columns / 2 + 2, columns * columns}; }
+  Summary start(Index columns) const {
+    const Index side = scores.correction == Correction::pooled ? columns : 0;
+    return {Matrix::Zero(columns, columns), Matrix::Zero(side, side), Matrix::Zero(columns, scores.scalars()),
+            Vector::Zero(sums)};
+  }
+  PassCost cost(Index columns) const {
+    return {scores.vectors() * columns / 2 + 2, scores.vectors() * columns * columns};
+  }
 
   void add(Block& block, Summary& summary) const {
-    double* values = block.scratch(1);
-    block.residuals(anchor.coefs, values);
+    double *curvatures = block.scratch(4), *tilted = curvatures + block.stride;
+    double *clipped = tilted + block.stride, *leaning = clipped + block.stride;
+    block.residuals(scores.coefs.col(0), curvatures);
+    const HuberLoss loss{scores.tau};
+    const Doubles per_unit = Doubles::all(1 / scores.unit);
     Doubles totals[sums];
     std::fill_n(totals, sums, Doubles::zero());
     for (Index row = 0; row < block.size; row += Doubles::width) {
-      const Doubles residual = Doubles::load(values + row), weight = Doubles::load(block.weights + row);
-      const Doubles score = anchor.score(residual), copies = anchor.copies(weight);
-      const Doubles weighted = anchor.weight_of_copy(weight) * score;
-      const Doubles prediction = (Doubles::load(block.y + row) - residual) * Doubles::all(1 / anchor.unit);
-      totals[inside] += anchor.inside(residual, copies);
-      totals[outside] += copies - anchor.inside(residual, copies);
-      totals[absolute] += weight * abs(score);
+      const Doubles residual = Doubles::load(curvatures + row), weight = Doubles::load(block.weights + row);
+      const Doubles score = loss.score(residual) * per_unit, copies = scores.copies(weight);
+      const Doubles prediction = (Doubles::load(block.y + row) - residual) * per_unit;
+      const Doubles curvature = scores.curvature(residual, weight);
+      const Doubles lean = loss.curvature(residual, weight * (residual * Doubles::all(1 / scores.tau)));
+      totals[inside] += loss.curvature(residual, copies);
+      totals[outside] += copies - loss.curvature(residual, copies);
       totals[squared] += weight * score * score;
-      totals[fitted] += anchor.inside(residual, weight * prediction * prediction);
-      totals[second] += copies * weighted * weighted;
-      totals[signed_second] += copies * weighted * abs(weighted);
-      totals[third] += copies * weighted * weighted * weighted;
-      anchor.inside(residual, weight).store(values + row);
+      totals[fitted] += loss.curvature(residual, weight * prediction * prediction);
+      totals[second] += weight * scores.weight_of_copy(weight) * score * score;
+      curvature.store(curvatures + row);
+      max(curvature + lean, Doubles::zero()).store(tilted + row);
+      (weight - curvature).store(clipped + row);
+      lean.store(leaning + row);
     }
     for (Index sum = 0; sum < sums; ++sum) summary.totals[sum] += totals[sum].sum();
-    block.add_gram(values, Precision::full, summary.hessian);
+    block.add_gram(curvatures, Precision::full, summary.hessian);
+    if (summary.tilted.size() > 0) block.add_gram(tilted, Precision::full, summary.tilted);
+    if (summary.cross.size() > 0) block.add_cross(clipped, summary.cross);
     if (const std::int64_t* codes = block.data->groups) {
       codes += block.first_row;
       summary.last_cluster = std::max(summary.last_cluster, *std::max_element(codes, codes + block.count));
@@ -108,140 +85,209 @@ struct BreadPass {
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(anchor);
+    archive(scores);
   }
 };
 
-/// The meat M of independent rows, and the sums that `Lean` is made from.
+/// One less a leverage is rounding below this, and so is the row's residual.
+inline constexpr double least_freedom = 1e-8;
+
+/// An observation's leverage, from x' H^-1 x. A clipped row is not in the Hessian, so leaving it out changes
+/// nothing there.
+inline Doubles leverage_of(const Scores& scores, Doubles residual, Doubles weight, Doubles form) {
+  return where_weighted(
+      weight, scores.curvature(residual, scores.frequency ? min(weight, Doubles::all(1)) : weight) * form);
+}
+
+/// The meat M of independent rows, which sums the scores' outer products; and the sums behind their skewness.
 struct MeatPass {
-  Anchor anchor;
+  Scores scores;
   /// Of the Hessian; empty when no leverage is needed.
   Matrix whitener;
-  bool with_meat = true, with_leans = true;
+  bool with_meat = true, with_skew = true;
   /// HC3: divide each score by one less its leverage.
   bool leave_one_out = true;
-  /// The mean of the squared scores.
+  /// The mean of the squared psi, which stands in for that of a row of leverage one.
   double pooled_variance = 0;
-  /// The leverage that a row of weight one has for no other reason than the number of slopes.
-  double common_leverage = 0;
-  /// Where |psi| is capped when it measures a row's spread.
-  double spread_cap = 0;
-
-  static constexpr Index leans = 4;
-  enum Sum : std::uint8_t { pinned, spread, spread_squared, sums };
 
   struct Summary {
-    Matrix meat;
-    /// Sums of w x times the excess leverage, the weight, the spread, and u^2 psi.
-    Matrix leans;
-    Vector totals;
+    /// Gram matrices weighted by psi^2, and when pooled by c^2 and by (psi + c)^2.
+    std::vector<Matrix> grams;
+    /// The scores times each scalar; and times the squared residual.
+    std::vector<ScoreSums> by_scalar;
+    ScoreSums skew;
+    double squares = 0, pinned = 0, largest_leverage = 0;
 
     void merge(const Summary& other) {
-      meat += other.meat;
-      leans += other.leans;
-      totals += other.totals;
+      for (std::size_t k = 0; k < grams.size(); ++k) grams[k] += other.grams[k];
+      for (std::size_t k = 0; k < by_scalar.size(); ++k) by_scalar[k].merge(other.by_scalar[k]);
+      skew.merge(other.skew);
+      squares += other.squares;
+      pinned += other.pinned;
+      largest_leverage = std::max(largest_leverage, other.largest_leverage);
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(meat, leans, totals);
+      archive(grams, by_scalar, skew, squares, pinned, largest_leverage);
+    }
+
+    /// M, in the upper triangle.
+    Matrix meat() && {
+      if (by_scalar.empty()) return std::move(grams.front());
+      const Index columns = grams.front().cols(), size = skew.stacked(0).size();
+      Matrix whole = Matrix::Zero(size, size);
+      whole.topLeftCorner(columns, columns) = grams[0];
+      if (grams.size() > 1) {
+        whole.block(columns, columns, columns, columns) = grams[1];
+        grams[2] = 0.5 * (grams[2] - grams[0] - grams[1]);
+        whole.block(0, columns, columns, columns) = grams[2].selfadjointView<Eigen::Upper>();
+      }
+      Index col = size - static_cast<Index>(by_scalar.size());
+      for (const ScoreSums& sums : by_scalar) whole.col(col++) = sums.stacked(0);
+      return whole;
     }
   };
 
+  Index gram_count() const { return with_meat ? 2 * scores.vectors() - 1 : 0; }
+
   Summary start(Index columns) const {
-    const Index side = with_meat ? columns : 0;
-    return {Matrix::Zero(side, side), Matrix::Zero(columns, leans), Vector::Zero(sums)};
+    const ScoreSums none(scores, 1);
+    return {std::vector<Matrix>(gram_count(), Matrix::Zero(columns, columns)),
+            std::vector<ScoreSums>(with_meat ? scores.scalars() : 0, none), none};
   }
-  static PassCost cost(Index columns) { return {columns + 5, columns * columns}; }
+  PassCost cost(Index columns) const {
+    return {(gram_count() + 1) * columns / 2 + 5, gram_count() * columns * columns};
+  }
 
   void add(Block& block, Summary& summary) const {
-    // One less a leverage is rounding below this, and so is the row's residual.
-    const Doubles least_freedom = Doubles::all(1e-8), one = Doubles::all(1);
-    double* values = block.scratch(1 + leans);
-    double *leverages = values + block.stride, *levels = leverages + block.stride;
-    double *spreads = levels + block.stride, *cubes = spreads + block.stride;
-    block.residuals(anchor.coefs, values);
-    if (whitener.size() > 0) {
-      block.leverages(whitener, leverages);
-    } else {
-      std::fill_n(leverages, block.size, 0.0);
-    }
-    Doubles totals[sums];
-    std::fill_n(totals, sums, Doubles::zero());
-    for (Index row = 0; row < block.size; row += Doubles::width) {
-      const Doubles residual = Doubles::load(values + row), weight = Doubles::load(block.weights + row);
-      const Doubles score = anchor.score(residual), own = anchor.weight_of_copy(weight);
-      const Doubles removed = anchor.frequency ? min(weight, one) : weight;
-      // A clipped row is not in the Hessian, so leaving it out changes nothing there.
-      const Doubles leverage = anchor.inside(residual, removed * Doubles::load(leverages + row));
-      Doubles variance = score * score;
-      if (leave_one_out) {
-        const Doubles freedom = max(one - leverage, least_freedom);
-        const Doubles is_pinned = where_at_most(freedom, least_freedom, one);
-        variance =
-            (one - is_pinned) * variance / (freedom * freedom) + is_pinned * Doubles::all(pooled_variance);
-        totals[pinned] += is_pinned;
+    const Scores::Rows rows = scores.compute(block, 4);
+    double *weights = rows.spare + block.stride, *pinned = weights + block.stride,
+           *factors = pinned + block.stride;
+    if (with_skew) add_skew(block, rows, factors, summary);
+    weigh_rows(block, rows, weights, pinned, summary);
+    const double *psi = rows.parts, *c = psi + block.stride;
+    for (std::size_t k = 0; k < summary.grams.size(); ++k) {
+      for (Index row = 0; row < block.size; ++row) {
+        const double value = (k != 1 ? psi[row] : 0) + (k != 0 ? c[row] : 0);
+        factors[row] = weights[row] * value * value + (k != 1 ? pinned[row] : 0);
       }
-      const Doubles size = min(abs(score), Doubles::all(spread_cap));
-      totals[spread] += weight * size;
-      totals[spread_squared] += weight * size * size;
-      (weight * own * variance).store(values + row);
-      (weight * anchor.inside(residual, leverage - own * Doubles::all(common_leverage)))
-          .store(leverages + row);
-      (weight * own).store(levels + row);
-      (weight * size).store(spreads + row);
-      (weight * own * own * score * score * score).store(cubes + row);
+      block.add_gram(factors, Precision::full, summary.grams[k]);
     }
-    for (Index sum = 0; sum < sums; ++sum) summary.totals[sum] += totals[sum].sum();
-    if (with_meat) block.add_gram(values, Precision::full, summary.meat);
-    if (with_leans) block.add_cross(leverages, summary.leans);
+    const double* scalar = rows.parts + scores.vectors() * block.stride;
+    for (ScoreSums& sums : summary.by_scalar) {
+      for (Index row = 0; row < block.size; ++row) factors[row] = weights[row] * scalar[row];
+      sums.add(block, rows, factors, nullptr);
+      scalar += block.stride;
+    }
   }
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(anchor, whitener, with_meat, with_leans, leave_one_out, pooled_variance, common_leverage,
-            spread_cap);
+    archive(scores, whitener, with_meat, with_skew, leave_one_out, pooled_variance);
+  }
+
+ private:
+  void add_skew(Block& block, const Scores::Rows& rows, double* factors, Summary& summary) const {
+    Doubles squares = Doubles::zero();
+    for (Index row = 0; row < block.size; row += Doubles::width) {
+      const Doubles weight = Doubles::load(block.weights + row), own = scores.weight_of_copy(weight);
+      const Doubles light = scores.light_residual(Doubles::load(rows.residuals + row));
+      squares += weight * own * light * light;
+      (weight * own * own * light * light).store(factors + row);
+    }
+    summary.squares += squares.sum();
+    summary.skew.add(block, rows, factors, nullptr);
+  }
+
+  /// Writes the weight of each row's outer product, and the variance that stands in for a pinned row's.
+  void weigh_rows(Block& block, const Scores::Rows& rows, double* weights, double* pinned,
+                  Summary& summary) const {
+    if (whitener.size() > 0) {
+      block.leverages(whitener, weights);
+    } else {
+      std::fill_n(weights, block.size, 0.0);
+    }
+    const Doubles least = Doubles::all(least_freedom), one = Doubles::all(1);
+    Doubles count = Doubles::zero(), largest = count;
+    for (Index row = 0; row < block.size; row += Doubles::width) {
+      const Doubles weight = Doubles::load(block.weights + row),
+                    plain = weight * scores.weight_of_copy(weight);
+      const Doubles leverage =
+          leverage_of(scores, Doubles::load(rows.residuals + row), weight, Doubles::load(weights + row));
+      const Doubles freedom = leave_one_out ? max(one - leverage, least) : one;
+      const Doubles is_pinned = where_at_most(freedom, least, one);
+      count += is_pinned;
+      largest = max(largest, leverage);
+      ((one - is_pinned) * plain / (freedom * freedom)).store(weights + row);
+      (is_pinned * plain * Doubles::all(pooled_variance)).store(pinned + row);
+    }
+    summary.pinned += count.sum();
+    summary.largest_leverage = std::max(summary.largest_leverage, largest.largest());
   }
 };
 
-/// The sum of w psi x in each of `count` clusters from `first`. Taking a range at a time bounds the summary.
-struct ClusterPass {
-  Anchor anchor;
+/// Some of the clusters. Taking a range at a time bounds a pass's summary.
+struct ClusterRange {
   std::int64_t first = 0, count = 0;
+  /// Each row's code, where the data do not hold it. It stays behind when the pass travels.
+  const std::int64_t* codes = nullptr;
+
+  /// Each row's place in the range, or -1. Empty if no row has one.
+  std::vector<Index> slots(const Block& block) const {
+    const std::int64_t* all = codes != nullptr ? codes : block.data->groups;
+    require(all != nullptr, "cluster errors need groups");
+    std::vector<Index> found;
+    for (Index row = 0; row < block.count; ++row) {
+      const std::int64_t code = all[block.first_row + row];
+      if (code < first || code - first >= count || block.weights[row] == 0) continue;
+      found.resize(block.count, -1);
+      found[row] = code - first;
+    }
+    return found;
+  }
+
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(first, count);
+  }
+};
+
+/// The weighted sum of the scores in each cluster of a range.
+struct ClusterPass {
+  Scores scores;
+  ClusterRange range;
 
   struct Summary {
-    Matrix scores;
+    ScoreSums sums;
     Vector weights;
 
     void merge(const Summary& other) {
-      scores += other.scores;
+      sums.merge(other.sums);
       weights += other.weights;
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(scores, weights);
+      archive(sums, weights);
     }
   };
 
-  Summary start(Index columns) const { return {Matrix::Zero(columns, count), Vector::Zero(count)}; }
-  PassCost cost(Index columns) const { return {4, (columns + 1) * count}; }
+  Summary start(Index /*columns*/) const {
+    return {ScoreSums(scores, range.count), Vector::Zero(range.count)};
+  }
+  PassCost cost(Index /*columns*/) const { return {4 * scores.vectors(), (scores.size() + 1) * range.count}; }
 
   void add(Block& block, Summary& summary) const {
-    require(block.data->groups != nullptr, "cluster errors need groups");
-    std::vector<Index> slots(block.count, -1);
+    const std::vector<Index> slots = range.slots(block);
+    if (slots.empty()) return;
     for (Index row = 0; row < block.count; ++row) {
-      const std::int64_t code = block.data->groups[block.first_row + row];
-      if (code < first || code - first >= count || block.weights[row] == 0) continue;
-      slots[row] = code - first;
-      summary.weights[slots[row]] += block.weights[row];
+      if (slots[row] >= 0) summary.weights[slots[row]] += block.weights[row];
     }
-    double* scores = block.scratch(1);
-    anchor.weighted_scores(block, scores);
-    block.add_to_columns(scores, slots.data(), summary.scores);
+    summary.sums.add(block, scores.compute(block, 1), block.weights, slots.data());
   }
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(anchor, first, count);
+    archive(scores, range);
   }
 };
 

@@ -23,7 +23,8 @@ inline constexpr double clipped_share_of_untied = 0.1;
 inline double feasible_z(double z, double n, double tied, double freedom, double extra = 0) {
   const double untied = n - tied;
   const double most = mostly_tied(n, tied)
-                          ? std::max(std::min(clipped_share_of_untied * untied + extra, 0.5 * untied), 0.5)
+                          ? std::max(std::min(clipped_share_of_untied * untied + extra, 0.5 * untied),
+                                     untied > 0 ? std::min(0.5, 0.5 * untied) : 0.5)
                           : infinity;
   return std::max(std::min({z, 0.5 * freedom, most}), 0.0);
 }

@@ -53,11 +53,12 @@ class WideDesign {
     fit.ladder.coefs = std::move(ladder_coefs);
     fit.coef = slopes(fit.coef);
     fit.intercept -= fit.coef.dot(coordinates_.centre);
-    fit.huber_intercept -= fit.coef.dot(coordinates_.centre);
+    fit.huber_coef = slopes(fit.huber_coef);
+    fit.huber_intercept -= fit.huber_coef.dot(coordinates_.centre);
     fit.bounds = coordinates_.bounds;
     fit.aliased = aliased_;
     fit.fingerprint += fingerprint_change_;
-    fit.working_coefs = {};
+    fit.working = {};
   }
 
  private:

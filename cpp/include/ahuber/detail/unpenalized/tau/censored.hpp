@@ -6,23 +6,28 @@
 #include <vector>
 
 #include "ahuber/detail/unpenalized/newton.hpp"
+#include "ahuber/detail/unpenalized/tau/slope_metric.hpp"
 
 namespace ahuber::detail {
 
 /// Residual degrees of freedom.
 inline double freedom(const UnpenalizedProblem& problem) {
-  return problem.response.n - static_cast<double>(problem.gram->factor.rank());
+  return problem.response.n - static_cast<double>(problem.gram->rank());
 }
 
 inline double feasible_z(const UnpenalizedProblem& problem, double z, double extra = 0) {
   return feasible_z(z, problem.response.n, problem.response.tied_weight, freedom(problem), extra);
 }
 
-/// d + log n, where d counts the independent slopes.
-inline double tuning_free_z(const UnpenalizedProblem& problem) {
-  const auto slopes = static_cast<double>(problem.gram->factor.rank() - problem.rows.coordinates().offset());
-  // Each further slope adds variance, which clipping a mostly tied y cuts by more than it adds in bias.
-  return feasible_z(problem, slopes + std::log(problem.response.n), std::max(slopes - 1, 0.0));
+/// The same for a fit of d slopes. Each further slope adds variance, which clipping a mostly tied y cuts by
+/// more than it adds in bias.
+inline double feasible_z(const UnpenalizedProblem& problem, const SlopeMetric& metric, double z) {
+  return feasible_z(problem, z, std::max(metric.slopes() - 1, 0.0));
+}
+
+/// d + log n
+inline double tuning_free_z(const UnpenalizedProblem& problem, const SlopeMetric& metric) {
+  return feasible_z(problem, metric, metric.slopes() + std::log(problem.response.n));
 }
 
 /// A solver that starts from a constant, which no outlier can spoil. With no z, it fits least squares.
@@ -37,15 +42,6 @@ inline Solution solve_from_constant(UnpenalizedProblem& problem, Threshold thres
   HuberSolver solver = start_solver(problem, threshold, limits);
   solve_together(problem.rows, &solver, 1);
   return solver.solution();
-}
-
-/// The mean step: the censored mean, with z = log n, of the residuals. `start_tau` is a guess at its
-/// threshold.
-inline Solution mean_of_residuals(UnpenalizedProblem& problem, const Vector& coefs, double tolerance,
-                                  double start_tau) {
-  UnpenalizedProblem residuals = problem.residuals(coefs);
-  const double z = feasible_z(residuals, std::log(problem.response.n));
-  return solve(residuals, Threshold::censored(z), {tolerance}, Vector::Zero(1), start_tau);
 }
 
 }  // namespace ahuber::detail

@@ -1,56 +1,90 @@
-// The default threshold: censored fits from the tuning-free one down to the bulk, ranked by estimated risk.
+// The ladder of tau="auto": censored fits from the tuning-free one down to one of the bulk.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
+#include "ahuber/detail/stats/apart.hpp"
 #include "ahuber/detail/unpenalized/tau/censored.hpp"
-#include "ahuber/detail/unpenalized/tau/ladder_evidence.hpp"
 
 namespace ahuber::detail {
 
-struct LadderFit {
-  /// Rung 0 is the tuning-free fit. Only the chosen rung is solved to the full tolerance.
-  std::vector<Solution> rungs;
-  Index chosen = 0;
-};
-
-/// The z of each rung. When most of y is one value there is no bulk to lean on, and with no slopes no choice.
-inline std::vector<double> place_rungs(const UnpenalizedProblem& problem) {
+/// The censoring levels z, rising geometrically from the tuning-free level. When most of y is one value there
+/// is no bulk to lean on, and with no slopes nothing to gain, so that level stands alone.
+inline std::vector<double> ladder_levels(const UnpenalizedProblem& problem, const SlopeMetric& metric) {
+  constexpr double widest_step = 4.5, least_span = 1.2, least_steps = 2, most_steps = 7;
+  constexpr double least_bulk_share = 0.6, most_bulk_share = 0.8;
   const Response& response = problem.response;
-  const double first = tuning_free_z(problem);
-  const auto slopes = static_cast<double>(problem.gram->factor.rank() - problem.rows.coordinates().offset());
-  if (response.mostly_tied() || slopes == 0 || first == 0) return {first};
-  return ladder_levels(first, response.n - slopes - std::max(response.tied_weight - 1, 0.0));
+  const double first = tuning_free_z(problem, metric);
+  if (response.mostly_tied()) {
+    // So few rows are clipped then that sentinels need places of their own.
+    const Sentinels sentinels = find_sentinels({response.magnitudes.rbegin(), response.magnitudes.rend()},
+                                               response.n, response.tied_weight);
+    return {std::min(first + sentinels.count, 0.5 * freedom(problem))};
+  }
+  if (metric.slopes() == 0 || first == 0) return {first};
+  // A level above this would collapse tau onto the ties, or onto the rows that the fit can interpolate.
+  const double free_rows = freedom(problem) + 1 - std::max(response.tied_weight - 1, 0.0);
+  // With few rows to a slope, gross errors leak into every residual, and only a lower tau keeps them out.
+  const double bulk_share =
+      std::min(least_bulk_share + (1 - least_bulk_share) * first / free_rows, most_bulk_share);
+  const double span = bulk_share * free_rows / first;
+  if (!(free_rows > 0 && span > least_span)) return {first};
+  const double steps = std::clamp(std::ceil(std::log(span) / std::log(widest_step)), least_steps, most_steps);
+  std::vector<double> levels(static_cast<std::size_t>(steps) + 1, first);
+  for (std::size_t rung = 1; rung < levels.size(); ++rung)
+    levels[rung] = levels[rung - 1] * std::pow(span, 1 / steps);
+  return levels;
 }
 
-inline LadderFit solve_ladder(UnpenalizedProblem& problem, SolverLimits limits) {
-  // The cosine is the error in noise scales, and the statistical error is about sqrt(d / n) of those.
-  const double statistical = std::sqrt(static_cast<double>(problem.gram->factor.rank()) / problem.response.n);
-  SolverLimits rough = limits;
-  rough.tolerance = std::max(limits.tolerance, 2e-3 * statistical);
-  const std::vector<double> counts = place_rungs(problem);
-  std::vector<HuberSolver> solvers;
-  solvers.reserve(counts.size());
-  for (const double z : counts) solvers.push_back(start_solver(problem, Threshold::censored(z), rough));
-  solve_together(problem.rows, solvers.data(), solvers.size());
+/// The rungs, solved together to well within their statistical error.
+class LadderSolver {
+ public:
+  LadderSolver(UnpenalizedProblem& problem, const SlopeMetric& metric, SolverLimits limits)
+      : problem_(problem), limits_(limits), levels_(ladder_levels(problem, metric)) {
+    // The cosine is the error in noise scales, and the statistical error is about sqrt(d / n) of those.
+    constexpr double share_of_statistical_error = 2e-3;
+    const double statistical = std::sqrt((metric.slopes() + 1) / problem.response.n);
+    limits.tolerance = std::max(limits.tolerance, share_of_statistical_error * statistical);
+    solvers_.reserve(levels_.size());
+    for (const double z : levels_) solvers_.push_back(start_solver(problem, Threshold::censored(z), limits));
+    solve_together(problem.rows, solvers_.data(), solvers_.size());
+    for (const HuberSolver& solver : solvers_) rungs_.push_back(solver.solution());
+  }
 
-  LadderFit ladder;
-  for (const HuberSolver& solver : solvers) ladder.rungs.push_back(solver.solution());
-  if (counts.size() > 1) {
-    ladder.chosen = static_cast<Index>(least_risk_rung(rung_risks(gather_evidence(problem, ladder.rungs))));
+  /// From the largest tau down.
+  const std::vector<Solution>& rungs() const { return rungs_; }
+  double level(std::size_t rung) const { return levels_[rung]; }
+
+  /// Solves the fit at level z to the full tolerance, adds it to the rungs if it is new, and returns its
+  /// position. It may be called once.
+  std::size_t finish(double z) {
+    const auto rung =
+        static_cast<std::size_t>(std::lower_bound(levels_.begin(), levels_.end(), z) - levels_.begin());
+    if (rung < levels_.size() && levels_[rung] == z) {
+      solvers_[rung].tighten(limits_.tolerance);
+      solve_together(problem_.rows, &solvers_[rung], 1);
+      rungs_[rung] = solvers_[rung].solution();
+    } else {
+      // From below, since a higher rung may follow gross errors.
+      const Solution& start = rungs_[std::min(rung, rungs_.size() - 1)];
+      Solution added = solve(problem_, Threshold::censored(z), limits_, start.coefs, start.tau);
+      rungs_.insert(rungs_.begin() + static_cast<std::ptrdiff_t>(rung), std::move(added));
+    }
+    for (const Solution& other : rungs_) {
+      // A choice among unfinished fits is itself unfinished.
+      if (other.termination == Termination::iteration_limit) rungs_[rung].termination = other.termination;
+    }
+    return rung;
   }
-  HuberSolver& chosen = solvers[ladder.chosen];
-  chosen.tighten(limits.tolerance);
-  solve_together(problem.rows, &chosen, 1);
-  ladder.rungs[ladder.chosen] = chosen.solution();
-  for (const Solution& rung : ladder.rungs) {
-    // A choice among unfinished fits is itself unfinished.
-    if (rung.termination == Termination::iteration_limit)
-      ladder.rungs[ladder.chosen].termination = rung.termination;
-  }
-  return ladder;
-}
+
+ private:
+  UnpenalizedProblem& problem_;
+  SolverLimits limits_;
+  std::vector<double> levels_;
+  std::vector<HuberSolver> solvers_;
+  std::vector<Solution> rungs_;
+};
 
 }  // namespace ahuber::detail

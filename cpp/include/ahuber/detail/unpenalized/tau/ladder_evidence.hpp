@@ -1,150 +1,183 @@
-// Measures, in one pass, what rung_risk.hpp needs to rank the rungs.
+// The sums over rows, in one pass, by which route.hpp judges the ladder.
 #pragma once
 
-#include <cmath>
+#include <array>
+#include <cstdint>
 #include <vector>
 
-#include "ahuber/detail/unpenalized/newton.hpp"
-#include "ahuber/detail/unpenalized/tau/rung_risk.hpp"
+#include "ahuber/detail/unpenalized/tau/slope_metric.hpp"
 
 namespace ahuber::detail {
 
+/// u = psi(r) / tau is a rung's score. A step leads from the rung above, with score u', down to this one, and
+/// g is the change that it makes in the fitted values about their level, over the upper tau. w is a row's
+/// weight, and v is w for frequency weights and w^2 for sampling weights.
 struct EvidencePass {
+  /// One column or entry for each rung.
   Matrix coefs;
-  Vector taus, shifts;
+  Vector taus, levels;
+  /// A row moves the level by its score times this and tau: one over the weight inside, less the parameters.
+  Vector influences;
+  /// The last rung's |r| is capped at this when it measures a row's spread.
+  double spread_cap = 1;
+  /// The last rung's |r| are counted in this range.
+  Window tail;
   bool frequency_weights = false;
+  /// The rows' clusters, where the data do not hold them. It stays behind when the pass travels.
+  const std::int64_t* groups = nullptr;
 
   /// The rows of `Summary::rungs`.
-  enum Sum : std::uint8_t {
-    inside_score,
-    own,
-    mixed,
-    own_along_gap,
-    mixed_along_gap,
-    first_along_gap,
-    sum_count
+  enum RungSum : std::uint8_t {
+    squares,             ///< v u^2
+    change,              ///< v a^2, where a is the step's change in a row's influence on the level
+    lower_along,         ///< v g^2 u^2
+    mixed_along,         ///< v g^2 u u'
+    upper_along,         ///< v g^2 u'^2
+    lower_inside_along,  ///< w g^2 over the rows inside this tau
+    upper_inside_along,  ///< w g^2 over the rows inside the upper tau
+    change_along,        ///< v g^2 a^2
+    rung_sums
   };
+  /// The entries of `Summary::spread`, with m = min(|r| / cap, 1) at the last rung.
+  enum SpreadSum : std::uint8_t {
+    size,             ///< w m
+    size_squared,     ///< w m^2
+    size_uncapped,    ///< w m where m < 1
+    size_above,       ///< w m where r > 0
+    weight_above,     ///< w where r > 0
+    variance_weight,  ///< v
+    spread_sums
+  };
+  /// Clusters are dealt into this many sums, which are still independent and bound the summary's size.
+  static constexpr std::uint64_t cluster_sums = 1021;
 
   struct Summary {
     Matrix rungs;
-    /// X'Wh, then the sums of w h, w h^2 and v.
+    Vector spread;
+    /// X'Wm
     Matrix spread_cross;
-    Eigen::Vector3d totals = Eigen::Vector3d::Zero();
+    /// The positive residuals, and the negative ones' magnitudes.
+    Histogram above, below;
+    /// For each step, the clusters' sums of w a and of w g a. Empty without clusters.
+    Matrix clusters;
 
     void merge(const Summary& other) {
       rungs += other.rungs;
+      spread += other.spread;
       spread_cross += other.spread_cross;
-      totals += other.totals;
+      above.merge(other.above);
+      below.merge(other.below);
+      if (clusters.size() == 0) {
+        clusters = other.clusters;
+      } else if (other.clusters.size() > 0) {
+        clusters += other.clusters;
+      }
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(rungs, spread_cross, totals);
+      archive(rungs, spread, spread_cross, above, below, clusters);
     }
   };
 
   Summary start(Index columns) const {
-    return {Matrix::Zero(sum_count, coefs.cols()), Matrix::Zero(columns, 1)};
+    return {Matrix::Zero(rung_sums, coefs.cols()),
+            Vector::Zero(spread_sums),
+            Matrix::Zero(columns, 1),
+            Histogram(tail),
+            Histogram(tail),
+            {}};
   }
-  PassCost cost(Index columns) const { return {coefs.cols(), columns}; }
+  PassCost cost(Index columns) const { return {coefs.cols() + 2, columns}; }
 
   void add(Block& block, Summary& summary) const {
-    double* fitted = block.scratch(coefs.cols() + 1);
+    const Index count = coefs.cols();
+    double *fitted = block.scratch(count + 2), *spare = fitted + count * block.stride;
     block.multiply(coefs, fitted);
-    for (Index k = 0; k < coefs.cols(); ++k) add_rung(block, fitted, k, summary.rungs.col(k).data());
-
-    const auto rung = static_cast<Index>(spread_rung(coefs.cols()));
-    double* weighted = fitted + coefs.cols() * block.stride;
-    const Scorer score(taus[rung]);
-    Doubles sum = Doubles::zero(), squares = sum, variance_weight = sum;
-    for (Index row = 0; row < block.size; row += Doubles::width) {
-      const Doubles u =
-          score(Doubles::load(block.y + row) - Doubles::load(fitted + rung * block.stride + row));
-      const Doubles weight = Doubles::load(block.weights + row), value = weight * u * u;
-      value.store(weighted + row);
-      sum += value;
-      squares += value * u * u;
-      variance_weight += frequency_weights ? weight : weight * weight;
+    for (Index rung = 0; rung < count; ++rung) {
+      add_step(block, fitted, rung, spare, summary.rungs.col(rung).data());
+      add_clusters(block, rung, spare, summary.clusters);
     }
-    summary.totals += Eigen::Vector3d(sum.sum(), squares.sum(), variance_weight.sum());
-    block.add_cross(weighted, summary.spread_cross);
+    add_spread(block, spare - block.stride, summary);
   }
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(coefs, taus, shifts, frequency_weights);
+    archive(coefs, taus, levels, influences, spread_cap, tail, frequency_weights);
   }
 
  private:
-  struct Scorer {
-    Doubles tau, per_tau;
+  Doubles variance_weight_of(Doubles weight) const { return frequency_weights ? weight : weight * weight; }
 
-    explicit Scorer(double threshold) : tau(Doubles::all(threshold)), per_tau(Doubles::all(1 / threshold)) {}
-    Doubles operator()(Doubles residual) const { return huber_score(residual, tau) * per_tau; }
-  };
-
-  void add_rung(const Block& block, const double* fitted, Index k, double* out) const {
-    const Scorer first_score(taus[0]), score(taus[k]);
-    const Doubles shift = Doubles::all(shifts[k]), least = Doubles::all(std::numeric_limits<double>::min());
-    Doubles sums[sum_count];
-    unroll<sum_count>([&](int sum) { sums[sum] = Doubles::zero(); });
+  /// Leaves w a and w g a in `changes`. The first rung's step is from itself.
+  void add_step(const Block& block, const double* fitted, Index rung, double* changes, double* out) const {
+    const Index upper = std::max<Index>(rung - 1, 0);
+    const HuberLoss lower_loss{taus[rung]}, upper_loss{taus[upper]};
+    const Doubles per_lower = Doubles::all(1 / taus[rung]), per_upper = Doubles::all(1 / taus[upper]);
+    const Doubles lower_influence = Doubles::all(influences[rung] * (taus[rung] / taus[upper]));
+    const Doubles upper_influence = Doubles::all(influences[upper]);
+    const Doubles shift = Doubles::all(levels[upper] - levels[rung]);
+    Doubles sums[rung_sums];
+    unroll<rung_sums>([&](int sum) { sums[sum] = Doubles::zero(); });
     for (Index row = 0; row < block.size; row += Doubles::width) {
-      const Doubles y = Doubles::load(block.y + row), weight = Doubles::load(block.weights + row);
-      const Doubles first_fit = Doubles::load(fitted + row),
-                    fit = Doubles::load(fitted + k * block.stride + row);
-      const Doubles first = first_score(y - first_fit), u = score(y - fit);
-      const Doubles gap = where_at_most(least, weight, (first_fit - fit) * first_score.per_tau - shift);
-      const Doubles v = frequency_weights ? weight : weight * weight, v_along_gap = v * gap * gap;
-      sums[inside_score] += where_at_most(abs(y - fit), score.tau, weight * u);
-      sums[own] += v * u * u;
-      sums[mixed] += v * u * first;
-      sums[own_along_gap] += v_along_gap * u * u;
-      sums[mixed_along_gap] += v_along_gap * u * first;
-      sums[first_along_gap] += v_along_gap * first * first;
+      const Doubles y = Doubles::load(block.y + row), w = Doubles::load(block.weights + row);
+      const Doubles lower_fit = Doubles::load(fitted + rung * block.stride + row);
+      const Doubles upper_fit = Doubles::load(fitted + upper * block.stride + row);
+      const Doubles u = lower_loss.score(y - lower_fit) * per_lower;
+      const Doubles upper_u = upper_loss.score(y - upper_fit) * per_upper;
+      const Doubles g = where_weighted(w, (upper_fit - lower_fit - shift) * per_upper);
+      const Doubles a = upper_influence * upper_u - lower_influence * u;
+      const Doubles v = variance_weight_of(w), v_along = v * g * g, w_along = w * g * g;
+      sums[squares] += v * u * u;
+      sums[change] += v * a * a;
+      sums[lower_along] += v_along * u * u;
+      sums[mixed_along] += v_along * u * upper_u;
+      sums[upper_along] += v_along * upper_u * upper_u;
+      sums[lower_inside_along] += lower_loss.curvature(y - lower_fit, w_along);
+      sums[upper_inside_along] += upper_loss.curvature(y - upper_fit, w_along);
+      sums[change_along] += v_along * a * a;
+      (w * a).store(changes + row);
+      (w * a * g).store(changes + block.stride + row);
     }
-    unroll<sum_count>([&](int sum) { out[sum] += sums[sum].sum(); });
+    unroll<rung_sums>([&](int sum) { out[sum] += sums[sum].sum(); });
+  }
+
+  void add_clusters(const Block& block, Index rung, const double* changes, Matrix& sums) const {
+    const std::int64_t* labels = groups != nullptr ? groups : block.data->groups;
+    if (labels == nullptr || rung == 0) return;
+    if (sums.size() == 0) sums.setZero(cluster_sums, 2 * coefs.cols());
+    for (Index row = 0; row < block.count; ++row) {
+      const auto cluster =
+          static_cast<Index>(static_cast<std::uint64_t>(labels[block.first_row + row]) % cluster_sums);
+      sums(cluster, 2 * rung) += changes[row];
+      sums(cluster, 2 * rung + 1) += changes[block.stride + row];
+    }
+  }
+
+  /// `values` holds the last rung's fitted values, and has room for two more row vectors.
+  void add_spread(Block& block, double* values, Summary& summary) const {
+    double *residuals = values + block.stride, *negated = residuals + block.stride;
+    const Doubles zero = Doubles::zero(), one = Doubles::all(1), per_cap = Doubles::all(1 / spread_cap);
+    Doubles sums[spread_sums];
+    unroll<spread_sums>([&](int sum) { sums[sum] = zero; });
+    for (Index row = 0; row < block.size; row += Doubles::width) {
+      const Doubles w = Doubles::load(block.weights + row);
+      const Doubles residual = where_weighted(w, Doubles::load(block.y + row) - Doubles::load(values + row));
+      const Doubles m = min(abs(residual) * per_cap, one), weighted = w * m;
+      sums[size] += weighted;
+      sums[size_squared] += weighted * m;
+      sums[size_uncapped] += HuberLoss{spread_cap}.curvature(residual, weighted);
+      sums[size_above] += where_at_most(zero, residual, weighted);
+      sums[weight_above] += where_at_most(zero, residual, w);
+      sums[variance_weight] += variance_weight_of(w);
+      weighted.store(values + row);
+      residual.store(residuals + row);
+      (zero - residual).store(negated + row);
+    }
+    unroll<spread_sums>([&](int sum) { summary.spread[sum] += sums[sum].sum(); });
+    summary.above.add(residuals, block.weights, block.size);
+    summary.below.add(negated, block.weights, block.size);
+    block.add_cross(values, summary.spread_cross);
   }
 };
-
-/// Needs two rungs or more.
-inline LadderEvidence gather_evidence(UnpenalizedProblem& problem, const std::vector<Solution>& rungs) {
-  const auto count = static_cast<Index>(rungs.size());
-  const Cholesky& gram = problem.gram->factor;
-  const double n = problem.response.n;
-  const Index offset = problem.rows.coordinates().offset(), slopes = gram.size() - offset;
-  EvidencePass pass{Matrix(gram.size(), count), Vector(count), Vector::Zero(count),
-                    problem.response.frequency_weights};
-  // In whitened coordinates the first entry is the mean over the rows, and the others are the centred slopes.
-  Matrix gaps(gram.size(), count);
-  for (Index k = 0; k < count; ++k) {
-    pass.coefs.col(k) = rungs[k].coefs;
-    pass.taus[k] = rungs[k].tau;
-    gaps.col(k) = gram.root_times((rungs[0].coefs - rungs[k].coefs) / rungs[0].tau) / std::sqrt(n);
-    if (offset > 0) pass.shifts[k] = gaps(0, k);
-  }
-  const EvidencePass::Summary sums = problem.rows.run(pass);
-  const Vector spread = gram.whiten(sums.spread_cross).tail(slopes) / std::sqrt(n);
-
-  LadderEvidence evidence;
-  evidence.weight = n;
-  evidence.rows = n * (n / sums.totals[2]);
-  evidence.parameters = static_cast<double>(gram.rank());
-  evidence.slopes = static_cast<double>(gram.rank() - offset);
-  if (offset > 0) evidence.spread = {spread.squaredNorm(), sums.totals[0], sums.totals[1]};
-  const double first = sums.rungs(EvidencePass::own, 0);
-  evidence.rungs.reserve(rungs.size());
-  for (Index k = 0; k < count; ++k) {
-    const auto sum = sums.rungs.col(k);
-    evidence.rungs.push_back({rungs[k].tau,
-                              pass.shifts[k],
-                              rungs[k].inside_weight,
-                              sum[EvidencePass::inside_score],
-                              {sum[EvidencePass::own], sum[EvidencePass::mixed], first},
-                              gaps.col(k).tail(slopes).squaredNorm(),
-                              {sum[EvidencePass::own_along_gap], sum[EvidencePass::mixed_along_gap],
-                               sum[EvidencePass::first_along_gap]},
-                              gaps.col(k).tail(slopes).dot(spread)});
-  }
-  return evidence;
-}
 
 }  // namespace ahuber::detail

@@ -1,0 +1,194 @@
+// From a prepared problem and its fit to an `Inference` in the input's units.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "ahuber/detail/inference/sandwich.hpp"
+#include "ahuber/detail/unpenalized/fit_problem.hpp"
+#include "ahuber/results/inference.hpp"
+
+namespace ahuber::detail {
+
+class InferenceAssembly {
+ public:
+  InferenceAssembly(UnpenalizedProblem& problem, const Fit& fit, const InferenceOptions& options,
+                    Dependence dependence)
+      : problem_(problem),
+        coordinates_(problem.rows.coordinates()),
+        fit_(fit),
+        options_(options),
+        dependence_(std::move(dependence)),
+        metric_(problem),
+        size_(problem.rows.columns()) {}
+
+  Inference assemble(Target target) && {
+    const bool for_mean = target == Target::mean, by_default_rule = fit_.route != Route::none;
+    result_.intercept = coordinates_.intercept;
+    result_.bounds = coordinates_.bounds;
+    result_.tau = fit_.tau;
+    leading_.setZero(size_, LinearForms::leading);
+    leading_.col(LinearForms::estimate) = leading_.col(LinearForms::centre) =
+        for_mean ? parameters(fit_.intercept, fit_.coef) : parameters(fit_.huber_intercept, fit_.huber_coef);
+    describe_estimate(for_mean, for_mean && by_default_rule && fit_.working.took_mean_step);
+    if (for_mean && !by_default_rule) describe_light_fit();
+
+    LinearForms& forms = result_.forms;
+    for (Index block = 0; block < LinearForms::blocks; ++block) forms.widths[block] = blocks_[block].cols();
+    forms.values.resize(size_, forms.first(LinearForms::blocks));
+    forms.values.leftCols(LinearForms::leading) = leading_;
+    Index first = LinearForms::leading;
+    for (const Matrix& block : blocks_) {
+      if (block.size() > 0) forms.values.middleCols(first, block.cols()) = block;
+      first += block.cols();
+    }
+    if (!forms.values.allFinite())
+      throw NoInference("y is so large beside X that the standard errors overflow");
+    return std::move(result_);
+  }
+
+ private:
+  /// Errors in the coefficients below this cosine are far below the standard errors.
+  static constexpr double enough_optimality = 1e-6;
+
+  Vector parameters(double intercept, const Vector& slopes) const {
+    Vector all = Vector::Constant(size_, intercept);
+    all.tail(slopes.size()) = slopes;
+    return all;
+  }
+
+  /// Changes of the working coefficients, one in each column, as changes of the parameters.
+  Matrix in_input_units(Matrix changes, double unit) const {
+    for (auto change : changes.colwise()) {
+      if (!coordinates_.derived.empty()) change = coordinates_.expand(change);
+      auto slopes = change.tail(coordinates_.scale.size());
+      slopes.array() *= coordinates_.scale.array();
+      if (coordinates_.intercept) change[0] -= slopes.dot(coordinates_.centre);
+    }
+    changes *= unit;
+    return changes;
+  }
+
+  Solution refit(Threshold threshold, double start_tau) {
+    constexpr double tolerance = 1e-10;
+    Solution solution =
+        solve(problem_, threshold, {tolerance, 1000 + 10 * size_}, fit_.working.huber, start_tau);
+    if (!(solution.optimality <= enough_optimality))
+      throw NoInference("the solver does not converge at this tau; use a larger one");
+    return solution;
+  }
+
+  void describe_estimate(bool for_mean, bool with_skew) {
+    const bool solved = fit_.optimality <= enough_optimality;
+    const Vector coefs = solved ? fit_.working.huber : refit(Threshold::fixed(fit_.tau), fit_.tau).coefs;
+    Sandwich sandwich(problem_, metric_,
+                      scores_of(problem_, coefs, fit_.tau, for_mean ? &fit_.working : nullptr),
+                      fit_.working.pooling, options_.covariance, dependence_);
+    Sandwich::Covariance found = sandwich.covariance(options_, with_skew);
+    Matrix& root = blocks_[LinearForms::root] = in_input_units(std::move(found.root), sandwich.unit());
+    if (for_mean && fit_.working.possible_bias.size() > 0) {
+      root.conservativeResize(size_, root.cols() + 1);
+      root.rightCols(1) = in_input_units(fit_.working.possible_bias, 1);
+    }
+    leading_.col(LinearForms::skew) = in_input_units(found.skew, sandwich.unit());
+    result_.forms.degrees_of_freedom = found.degrees_of_freedom;
+    result_.clusters = found.clusters;
+    result_.lags = found.lags;
+    result_.pinned_rows = found.pinned_rows;
+    if (found.deviations.size() > 0) {
+      result_.replicates = in_input_units(std::move(found.deviations), sandwich.unit());
+      result_.replicates.colwise() += leading_.col(LinearForms::estimate);
+    }
+    const double noise = sandwich.noise() * sandwich.unit();
+    blocks_[LinearForms::model_root] =
+        in_input_units(sandwich.hessian().inverse_root(problem_.rows.pool()), noise);
+    if (sandwich.may_be_weak()) find_weak_parameters(sandwich);
+    find_null_directions(sandwich, noise);
+  }
+
+  /// The published rules clip more than an interval for the mean can allow for, so it also reaches as far as
+  /// that of a fit which clips only a row that holds over half the sum of squares.
+  void describe_light_fit() {
+    const double z = feasible_z(problem_, light_level);
+    // The root for y itself is seldom below that for the residuals, and Newton steps fall faster than they
+    // rise.
+    Solution light = refit(Threshold::censored(z), censored_root(problem_.response.magnitudes, z));
+    // It never clips more than the fit did.
+    if (light.tau < fit_.tau) light = refit(Threshold::fixed(fit_.tau), fit_.tau);
+    CovarianceType type = options_.covariance;
+    if (type == CovarianceType::bootstrap)
+      type = dependence_.clusters.empty() ? CovarianceType::hc3 : CovarianceType::cluster;
+    Sandwich sandwich(problem_, metric_, scores_of(problem_, light.coefs, light.tau, nullptr),
+                      fit_.working.pooling, type, dependence_);
+    Sandwich::Covariance found = sandwich.covariance(options_, true);
+    const Coefficients centre(problem_, light.coefs);
+    leading_.col(LinearForms::centre) = parameters(centre.intercept, centre.coef);
+    leading_.col(LinearForms::skew) = in_input_units(found.skew, sandwich.unit());
+    blocks_[LinearForms::light_root] = in_input_units(std::move(found.root), sandwich.unit());
+  }
+
+  void find_weak_parameters(Sandwich& sandwich) {
+    // With H = R'R, a parameter's row of the model's root is c'R^-1 times a constant.
+    const Matrix& model_root = blocks_[LinearForms::model_root];
+    Matrix loadings = model_root.transpose();
+    Vector model_errors(size_);
+    problem_.rows.pool().run(
+        size_,
+        [&](Index parameter, int) {
+          const double error = model_errors[parameter] = loadings.col(parameter).stableNorm();
+          if (error > 0)
+            loadings.col(parameter) = sandwich.hessian().unwhiten(loadings.col(parameter) / error);
+        },
+        size_ > 64);
+    const auto [degrees, visible] = sandwich.support(loadings);
+    std::vector<Index> weak;
+    for (Index parameter = 0; parameter < size_; ++parameter) {
+      if (degrees[parameter] < std::min(enough_degrees, result_.forms.degrees_of_freedom / 2) ||
+          visible[parameter] < 0.5)
+        weak.push_back(parameter);
+    }
+    const auto count = static_cast<Index>(weak.size());
+    blocks_[LinearForms::weak].setZero(size_, count);
+    for (Index k = 0; k < count; ++k) blocks_[LinearForms::weak](weak[k], k) = model_errors[weak[k]];
+    result_.forms.weak_degrees = degrees(weak);
+    result_.forms.weak_visible = visible(weak).cwiseMin(1.0);
+  }
+
+  /// An aliased column less its projection on the others, at about the size of a standard error. A constant
+  /// column is as good as left out, so it leaves the intercept determined.
+  void find_null_directions(const Sandwich& sandwich, double noise) {
+    const Matrix& hessian = sandwich.hessian_matrix();
+    std::vector<Vector> directions;
+    for (Index col = 0; col < size_; ++col) {
+      if (!sandwich.hessian().skipped(col)) continue;
+      if (hessian(col, col) == 0 && coordinates_.intercept && coordinates_.centre[col - 1] != 0) {
+        result_.held.push_back(col);
+        continue;
+      }
+      Vector products = hessian.row(col).transpose();
+      products.head(col) = hessian.col(col).head(col);
+      const double length = hessian(col, col) > 0 ? std::sqrt(hessian(col, col)) : 1;
+      directions.emplace_back((Vector::Unit(size_, col) - sandwich.hessian().solve(products)) / length);
+      problem_.rows.pool().poll();
+    }
+    Matrix& null = blocks_[LinearForms::null] = Matrix(size_, directions.size());
+    for (Index k = 0; k < null.cols(); ++k) null.col(k) = directions[k];
+    null = in_input_units(std::move(null), noise);
+  }
+
+  UnpenalizedProblem& problem_;
+  const WorkingCoordinates& coordinates_;
+  const Fit& fit_;
+  const InferenceOptions& options_;
+  Dependence dependence_;
+  SlopeMetric metric_;
+  Index size_;
+  Matrix leading_;
+  std::array<Matrix, LinearForms::blocks> blocks_;
+  Inference result_;
+};
+
+}  // namespace ahuber::detail

@@ -1,0 +1,186 @@
+// How many rows or clusters are behind each parameter, after Bell and McCaffrey (2002).
+//
+// A parameter weighs row i by a_i = x_i' H^-1 c. Under independent noise of constant spread, a row or cluster
+// holds the share A of its variance, and the fit absorbs the part l of that. So the sandwich sees
+// sum A (1 - l), with about 1 / sum (A^2 / (1 - l)) degrees of freedom. That is exact for a group's mean.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "ahuber/detail/inference/passes.hpp"
+
+namespace ahuber::detail {
+
+/// With more degrees of freedom than this, or than half the usual ones, those serve, as in other software. A
+/// 5% test then rejects at most 6.4%.
+inline constexpr double enough_degrees = 20;
+
+/// For each parameter, the sums of A, of A (1 - l) and of A^2 / (1 - l).
+struct SupportSums {
+  Vector total, seen, concentration;
+
+  explicit SupportSums(Index parameters = 0)
+      : total(Vector::Zero(parameters)), seen(total), concentration(total) {}
+
+  /// A unit that is absorbed whole counts against `seen`, and would otherwise take every degree of freedom
+  /// too.
+  static constexpr double least_left = 0.1;
+
+  Vector visible() const { return (total.array() > 0).select(seen.cwiseQuotient(total), 1.0); }
+  Vector degrees() const {
+    return (total.array() > 0).select(total.cwiseAbs2().cwiseQuotient(concentration).cwiseMax(1.0), infinity);
+  }
+
+  void merge(const SupportSums& other) {
+    total += other.total;
+    seen += other.seen;
+    concentration += other.concentration;
+  }
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(total, seen, concentration);
+  }
+};
+
+/// Calls `use(parameter, a)` for each column of `loadings`, a few at a time so that they stay in the cache.
+/// `spare` has room for `loadings_at_once` row vectors.
+inline constexpr Index loadings_at_once = 48;
+
+template <class Use>
+void for_each_loading(Block& block, const Matrix& loadings, double* spare, const Use& use) {
+  for (Index first = 0; first < loadings.cols(); first += loadings_at_once) {
+    const Index count = std::min(loadings_at_once, loadings.cols() - first);
+    block.multiply(loadings.middleCols(first, count), spare);
+    for (Index k = 0; k < count; ++k) use(first + k, spare + k * block.stride);
+    if (first > 0) block.pool.poll();
+  }
+}
+
+struct RowSupportPass {
+  Scores scores;
+  Matrix whitener;
+  /// H^-1 c for each parameter.
+  Matrix loadings;
+  /// HC3 gives a row of leverage one the others' variance, which is as good as known.
+  bool leave_one_out = true;
+
+  using Summary = SupportSums;
+  Summary start(Index columns) const { return SupportSums(columns); }
+  static PassCost cost(Index columns) { return {2 * columns, 3 * columns}; }
+
+  void add(Block& block, Summary& summary) const {
+    double *shares = block.scratch(3 + loadings_at_once), *left = shares + block.stride,
+           *rarities = left + block.stride;
+    block.residuals(scores.coefs.col(0), shares);
+    block.leverages(whitener, left);
+    const Doubles one = Doubles::all(1);
+    for (Index row = 0; row < block.size; row += Doubles::width) {
+      const Doubles residual = Doubles::load(shares + row), weight = Doubles::load(block.weights + row);
+      const Doubles freedom = one - leverage_of(scores, residual, weight, Doubles::load(left + row));
+      const Doubles own = scores.weight_of_copy(weight), share = scores.curvature(residual, weight) * own;
+      const Doubles rarity = share * own * own / max(freedom, Doubles::all(SupportSums::least_left));
+      share.store(shares + row);
+      (leave_one_out ? one : freedom).store(left + row);
+      (leave_one_out ? where_at_most(Doubles::all(least_freedom), freedom, rarity) : rarity)
+          .store(rarities + row);
+    }
+    for_each_loading(block, loadings, rarities + block.stride, [&](Index parameter, const double* values) {
+      Doubles total = Doubles::zero(), seen = total, concentration = total;
+      for (Index row = 0; row < block.size; row += Doubles::width) {
+        const Doubles share = Doubles::load(shares + row),
+                      a = where_weighted(share, Doubles::load(values + row));
+        total += share * a * a;
+        seen += share * a * a * Doubles::load(left + row);
+        concentration += Doubles::load(rarities + row) * a * a * a * a;
+      }
+      summary.total[parameter] += total.sum();
+      summary.seen[parameter] += seen.sum();
+      summary.concentration[parameter] += concentration.sum();
+    });
+  }
+
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(scores, whitener, loadings, leave_one_out);
+  }
+};
+
+/// For each cluster of a range, with w the rows' weights in the Hessian: the sums of w, of w x, and of w a^2.
+struct ClusterSupportPass {
+  Scores scores;
+  /// H^-1 c for each parameter, scaled so that the sum of w a^2 over all rows is 1.
+  Matrix loadings;
+  ClusterRange range;
+
+  struct Summary {
+    Vector weights;
+    Matrix totals;
+    /// One column for each parameter.
+    Matrix squares;
+
+    void merge(const Summary& other) {
+      weights += other.weights;
+      totals += other.totals;
+      squares += other.squares;
+    }
+    template <class Archive>
+    void fields(Archive& archive) {
+      archive(weights, totals, squares);
+    }
+  };
+
+  Summary start(Index columns) const {
+    return {Vector::Zero(range.count), Matrix::Zero(columns, range.count),
+            Matrix::Zero(range.count, columns)};
+  }
+  PassCost cost(Index columns) const { return {columns + 4, (2 * columns + 1) * range.count}; }
+
+  void add(Block& block, Summary& summary) const {
+    const std::vector<Index> slots = range.slots(block);
+    if (slots.empty()) return;
+    double* weights = block.scratch(1 + loadings_at_once);
+    block.residuals(scores.coefs.col(0), weights);
+    for (Index row = 0; row < block.size; row += Doubles::width)
+      scores.curvature(Doubles::load(weights + row), Doubles::load(block.weights + row)).store(weights + row);
+    for (Index row = 0; row < block.count; ++row) {
+      if (slots[row] >= 0) summary.weights[slots[row]] += weights[row];
+    }
+    block.add_to_columns(weights, slots.data(), summary.totals);
+    for_each_loading(block, loadings, weights + block.stride, [&](Index parameter, const double* a) {
+      double* squares = summary.squares.col(parameter).data();
+      for (Index row = 0; row < block.count; ++row) {
+        if (slots[row] >= 0) squares[slots[row]] += weights[row] * square(a[row]);
+      }
+    });
+  }
+
+  /// The fit absorbs a cluster's part at least along that part itself, and along the cluster's mean as far as
+  /// the columns span its indicator.
+  void add_clusters(const Summary& found, const Cholesky& hessian, SupportSums& sums,
+                    ThreadPool& pool) const {
+    Poller poll(pool);
+    for (Index cluster = 0; cluster < range.count; ++cluster) {
+      const double weight = found.weights[cluster];
+      if (weight == 0) continue;
+      const double spanned = hessian.whiten(found.totals.col(cluster)).squaredNorm() / weight;
+      for (Index parameter = 0; parameter < loadings.cols(); ++parameter) {
+        const double share = found.squares(cluster, parameter);
+        if (share == 0) continue;
+        const double along_mean = square(loadings.col(parameter).dot(found.totals.col(cluster))) / weight;
+        const double left = std::max(1 - std::max(share, spanned * along_mean / share), 0.0);
+        sums.total[parameter] += share;
+        sums.seen[parameter] += share * left;
+        sums.concentration[parameter] += square(share) / std::max(left, SupportSums::least_left);
+      }
+      poll(loadings.size());
+    }
+  }
+
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(scores, loadings, range);
+  }
+};
+
+}  // namespace ahuber::detail

@@ -1,0 +1,246 @@
+// The rule of tau="auto": clip hard only where that is shown to be free. docs/methods.md derives the
+// formulas.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "ahuber/detail/stats/apart.hpp"
+#include "ahuber/detail/unpenalized/tau/ladder.hpp"
+#include "ahuber/detail/unpenalized/tau/ladder_evidence.hpp"
+#include "ahuber/results/fit.hpp"
+
+namespace ahuber::detail {
+
+/// A test rejects at this many standard errors, and more when clipping would cut the variance by much, since
+/// a false alarm forfeits that gain. The cap on the stake keeps it near three however heavy the tail.
+inline constexpr double least_evidence = 2.2, evidence_per_stake = 0.25, most_stake = 4;
+/// Skew needs less, since a false alarm leaves the independent route open.
+inline constexpr double least_evidence_of_skew = 1.7;
+/// The relative variance charged for clipping every row. It settles near ties towards least squares, the more
+/// so in a small sample, whose least variance is partly luck.
+inline constexpr double clipping_charge = 0.14, clipping_charge_in_rows = 40;
+/// A rung is kept only with this many more rows inside tau than parameters, since they set its standard
+/// errors.
+inline constexpr double least_spare_rows = 12;
+/// Noise counts as independent of X once its spread is shown to grow less than this share as fast as it would
+/// under proportional effects.
+inline constexpr double share_of_proportional = 0.6;
+/// It must also be shown to grow less than this for each standard deviation of the fitted values, which few
+/// rows cannot.
+inline constexpr double most_spread_gradient = 0.62;
+/// Residuals measure the spread up to this many times the bulk's tau, so that gross errors do not.
+inline constexpr double spread_cap_in_taus = 4;
+
+/// The normal deviate that is as rare as `squared_length`, for a vector whose d independent parts have the
+/// variances (`largest`, `typical`, `typical`, ...): Satterthwaite's chi-squared, by Wilson and Hilferty.
+inline double normal_deviate(double squared_length, double largest, double typical, double d) {
+  if (!(largest > 0)) return 0;
+  const double ratio = typical / largest, trace = 1 + (d - 1) * ratio;
+  const double variance = 2 * (1 + (d - 1) * square(ratio)) / (9 * square(trace));
+  return (std::cbrt(squared_length / largest / trace) - 1 + variance) / std::sqrt(variance);
+}
+
+struct RouteChoice {
+  Route route = Route::pooled;
+  const char* reason = "";
+  /// The level of the fit to keep.
+  double z = 0;
+  /// On the independent route, the gradient of the noise's log spread, as working coefficients.
+  Vector spread_gradient = {};
+};
+
+/// Judges a solved ladder.
+class RouteFinder {
+ public:
+  /// `groups` holds each row's cluster, or is null.
+  RouteFinder(UnpenalizedProblem& problem, const SlopeMetric& metric, const LadderSolver& ladder,
+              const std::int64_t* groups)
+      : problem_(problem),
+        metric_(metric),
+        ladder_(ladder),
+        rungs_(ladder.rungs()),
+        n_(problem.response.n),
+        count_(static_cast<Index>(rungs_.size())),
+        pass_(make_pass(groups)),
+        sums_(problem.rows.run(pass_)) {
+    for (Index rung = 1; rung < count_; ++rung) {
+      // Rungs that clip nothing tie up to rounding, and the first wins. Beside huge errors the lower
+      // variances underflow to 0, and the last wins.
+      constexpr double rounding = 1e-4;
+      if (1 / pass_.influences[rung] >= least_spare_rows &&
+          variance(rung) <= (1 - rounding) * variance(best_))
+        best_ = rung;
+    }
+    const double stake = std::min(std::log(variance(0) / variance(best_)), most_stake);
+    extra_evidence_ = evidence_per_stake * (stake > 0 ? stake : 0);
+  }
+
+  RouteChoice choose() const {
+    if (metric_.slopes() == 0) return {Route::pooled, "the model has no slopes", ladder_.level(0)};
+    if (count_ == 1) return pooled("ties or few rows leave no bulk to lean on");
+    if (largest_over_steps(&RouteFinder::slope_drift) > least_evidence + extra_evidence_)
+      return pooled("the slopes drift as tau falls");
+    const double z = ladder_.level(best_);
+    if (is_symmetric()) return {Route::symmetric, "the noise shows no skew", z};
+    if (!metric_.has_constant()) return pooled("the noise is skewed, and the model has no constant");
+
+    const double mean = spread(EvidencePass::size) / n_, response = spread(EvidencePass::size_uncapped) / n_;
+    // The mean of min(|r|, cap) answers a change of log spread by the mean of its uncapped part.
+    const Vector gradient = metric_.centred(problem_.gram->solve(sums_.spread_cross / response));
+    const double noise = (spread(EvidencePass::size_squared) / n_ - square(mean)) / square(response) *
+                         spread(EvidencePass::variance_weight) / n_ / freedom(problem_) *
+                         design_effect(count_ - 1, true);
+    const double margin = 2 * std::sqrt(noise);
+    // Errors that stand apart from the bulk do not grow with its spread, and pooling them would drown the
+    // slopes.
+    if (weight_apart() > std::log(n_) && margin < proportional_gradient())
+      return {Route::independent, "values that stand apart from the rest do not follow X", z, gradient};
+    if (normal_deviate(square(metric_.length(gradient)), noise, noise, metric_.slopes()) >
+        least_evidence + extra_evidence_)
+      return pooled("the noise is skewed, and its spread changes with X");
+    const Vector effect = metric_.centred(rungs_.back().coefs);
+    const double along_effect = std::abs(metric_.product(effect / metric_.length(effect), gradient));
+    if (!(along_effect + margin < std::min(proportional_gradient(), most_spread_gradient)))
+      return pooled("the noise is skewed, and may grow with the effects");
+    return {Route::independent, "the noise is skewed, but independent of X", z, gradient};
+  }
+
+  /// The weight of the rows that stand far from the bulk, on one side, beyond a gap that a heavy tail seldom
+  /// has: 20 times for one row, 4.5 for two, and 3 for more.
+  double weight_apart() const {
+    constexpr double least_gap = 3, one_sided = 0.8;
+    std::vector<WeightedValue> signed_weights = sums_.above.points();
+    for (const WeightedValue& point : sums_.below.points())
+      signed_weights.push_back({point.value, -point.weight});
+    std::sort(signed_weights.begin(), signed_weights.end(),
+              [](const auto& a, const auto& b) { return a.value > b.value; });
+    signed_weights.push_back({pass_.tail.lower, 0});
+    double total = 0, net = 0, apart = 0;
+    for (std::size_t rank = 0; rank + 1 < signed_weights.size(); ++rank) {
+      total += std::abs(signed_weights[rank].weight);
+      net += signed_weights[rank].weight;
+      if (2 * total > n_ - problem_.response.tied_weight) break;
+      const double gap = signed_weights[rank].value / signed_weights[rank + 1].value;
+      if (gap > least_gap && total * std::log(gap) > std::log(sentinel_gap) &&
+          std::abs(net) > one_sided * total)
+        apart = total;
+    }
+    return apart;
+  }
+
+ private:
+  EvidencePass make_pass(const std::int64_t* groups) const {
+    EvidencePass pass;
+    pass.coefs.resize(problem_.rows.columns(), count_);
+    pass.taus = pass.levels = pass.influences = Vector(count_);
+    for (Index rung = 0; rung < count_; ++rung) {
+      const Solution& fit = rungs_[rung];
+      pass.coefs.col(rung) = fit.coefs;
+      pass.taus[rung] = fit.tau;
+      pass.levels[rung] = metric_.level(fit.coefs);
+      pass.influences[rung] = 1 / std::max(fit.inside_weight - (n_ - freedom(problem_)), 1.0);
+    }
+    const double bulk_tau = pass.taus[count_ - 1];
+    pass.spread_cap = std::min(pass.taus[std::max<Index>(count_ - 2, 0)], spread_cap_in_taus * bulk_tau);
+    pass.tail = {2 * bulk_tau, std::max(4 * problem_.response.reach, 2 * bulk_tau)};
+    pass.frequency_weights = problem_.response.frequency_weights;
+    pass.groups = groups;
+    return pass;
+  }
+
+  double sum(EvidencePass::RungSum which, Index rung) const { return sums_.rungs(which, rung); }
+  double spread(EvidencePass::SpreadSum which) const { return sums_.spread[which]; }
+  double clipped_weight(Index rung) const { return n_ - rungs_[rung].inside_weight; }
+
+  /// Of a rung's slopes in any one direction, over the first rung's tau^2, with the charge for clipping.
+  double variance(Index rung) const {
+    const double charge = clipping_charge + clipping_charge_in_rows / n_;
+    return square(pass_.influences[rung] * (pass_.taus[rung] / pass_.taus[0])) *
+           sum(EvidencePass::squares, rung) * (1 + charge * clipped_weight(rung) / n_);
+  }
+
+  /// How far clusters inflate the variance of a step's change in the level, or in the slopes.
+  double design_effect(Index rung, bool of_slopes) const {
+    if (sums_.clusters.size() == 0) return 1;
+    const double independent = sum(of_slopes ? EvidencePass::change_along : EvidencePass::change, rung);
+    return std::max(1.0, sums_.clusters.col(2 * rung + (of_slopes ? 1 : 0)).squaredNorm() / independent);
+  }
+
+  /// Adjacent rungs give a far sharper test than the first and last do. One that clips under three rows says
+  /// nothing, and neither do two at the floor of tau.
+  double largest_over_steps(double (RouteFinder::*deviate)(Index) const) const {
+    constexpr double least_clipped = 3;
+    double largest = 0;
+    for (Index rung = 1; rung < count_; ++rung) {
+      if (clipped_weight(rung) >= least_clipped && pass_.taus[rung - 1] > problem_.response.least_tau())
+        largest = std::max(largest, (this->*deviate)(rung));
+    }
+    return largest;
+  }
+
+  double level_drift(Index rung) const {
+    const double gap = (pass_.levels[rung - 1] - pass_.levels[rung]) / pass_.taus[rung - 1];
+    return std::abs(gap) / std::sqrt(sum(EvidencePass::change, rung) * design_effect(rung, false));
+  }
+
+  double slope_drift(Index rung) const {
+    const double gap = metric_.length((rungs_[rung - 1].coefs - rungs_[rung].coefs) / pass_.taus[rung - 1]);
+    // Along the gap, the Hessian is that of the rows which the gap moves. The parameters use up a share of
+    // it.
+    constexpr double most_curvature_ratio = 4;
+    const auto influence = [&](Index at, EvidencePass::RungSum inside) {
+      const double inside_along =
+          std::max(sum(inside, rung) / square(gap), rungs_[at].inside_weight / most_curvature_ratio);
+      return pass_.influences[at] * rungs_[at].inside_weight / inside_along;
+    };
+    const double upper = influence(rung - 1, EvidencePass::upper_inside_along);
+    const double lower =
+        influence(rung, EvidencePass::lower_inside_along) * (pass_.taus[rung] / pass_.taus[rung - 1]);
+    const double along = (square(upper) * sum(EvidencePass::upper_along, rung) -
+                          2 * upper * lower * sum(EvidencePass::mixed_along, rung) +
+                          square(lower) * sum(EvidencePass::lower_along, rung)) /
+                         square(gap);
+    const double typical = sum(EvidencePass::change, rung),
+                 largest = metric_.slopes() > 1 ? std::max(along, typical) : along;
+    return normal_deviate(square(gap) / design_effect(rung, true), largest, typical, metric_.slopes());
+  }
+
+  bool is_symmetric() const {
+    return largest_over_steps(&RouteFinder::level_drift) < least_evidence_of_skew + extra_evidence_;
+  }
+
+  /// If effects were proportional, the log spread would rise along them by their size over the distance from
+  /// the bulk to its short end. Returns the share of that which must be ruled out. With no clear effect it
+  /// cannot be, so an experiment never passes.
+  double proportional_gradient() const {
+    const double above = spread(EvidencePass::size_above), weight_above = spread(EvidencePass::weight_above);
+    // Twice the mean distance on one side is about the 5% quantile.
+    const double short_end =
+        2 * std::min(above / weight_above, (spread(EvidencePass::size) - above) / (n_ - weight_above));
+    return share_of_proportional * metric_.length(rungs_.back().coefs) / pass_.spread_cap / short_end;
+  }
+
+  /// z = d log n + 5, for at most 40% of the rows. Sentinels get places of their own.
+  RouteChoice pooled(const char* reason) const {
+    constexpr double spare_rows = 5, most_share = 0.4;
+    const double z = metric_.slopes() * std::log(n_) + spare_rows + std::min(weight_apart(), std::log(n_));
+    return {Route::pooled, reason,
+            std::max(feasible_z(problem_, metric_, std::min(z, most_share * n_)), ladder_.level(0))};
+  }
+
+  UnpenalizedProblem& problem_;
+  const SlopeMetric& metric_;
+  const LadderSolver& ladder_;
+  const std::vector<Solution>& rungs_;
+  double n_;
+  Index count_;
+  EvidencePass pass_;
+  EvidencePass::Summary sums_;
+  /// The rung of least variance.
+  Index best_ = 0;
+  double extra_evidence_ = 0;
+};
+
+}  // namespace ahuber::detail

@@ -1,0 +1,111 @@
+// The parts of a fit that do not depend on how the model is spelt: its level, and its slopes about it.
+#pragma once
+
+#include <cmath>
+
+#include "ahuber/detail/unpenalized/problem.hpp"
+
+namespace ahuber::detail {
+
+/// `value` in the rows that have any weight. The others may hold anything.
+EIGEN_ALWAYS_INLINE Doubles where_weighted(Doubles weight, Doubles value) {
+  return where_at_most(Doubles::all(std::numeric_limits<double>::denorm_min()), weight, value);
+}
+
+/// X'W(1 - X coefs), and the weighted squares of 1 - X coefs.
+struct ConstantPass {
+  Matrix coefs;
+
+  struct Summary {
+    Matrix cross;
+    double squares = 0;
+
+    void merge(const Summary& other) {
+      cross += other.cross;
+      squares += other.squares;
+    }
+    template <class Archive>
+    void fields(Archive& archive) {
+      archive(cross, squares);
+    }
+  };
+
+  static Summary start(Index columns) { return {Matrix::Zero(columns, 1)}; }
+  static PassCost cost(Index columns) { return {2, columns}; }
+
+  void add(Block& block, Summary& summary) const {
+    double* values = block.scratch(1);
+    block.multiply(coefs, values);
+    Doubles squares = Doubles::zero();
+    for (Index row = 0; row < block.size; row += Doubles::width) {
+      const Doubles weight = Doubles::load(block.weights + row);
+      const Doubles gap = where_weighted(weight, Doubles::all(1) - Doubles::load(values + row));
+      squares += weight * gap * gap;
+      (weight * gap).store(values + row);
+    }
+    summary.squares += squares.sum();
+    block.add_cross(values, summary.cross);
+  }
+
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(coefs);
+  }
+};
+
+/// Measures working coefficients by their fitted values. A full set of dummies or a column of ones counts as
+/// an intercept, so that one model gives one fit.
+class SlopeMetric {
+ public:
+  explicit SlopeMetric(UnpenalizedProblem& problem)
+      : gram_(*problem.gram), root_n_(std::sqrt(problem.response.n)), constant_(find_constant(problem)) {
+    if (has_constant()) whitened_constant_ = whiten(constant_);
+  }
+
+  bool has_constant() const { return constant_.size() > 0; }
+  /// The coefficients that predict 1 in every row; empty if there are none.
+  const Vector& constant() const { return constant_; }
+  /// d, the count of independent slopes.
+  double slopes() const { return static_cast<double>(gram_.factor.rank() - (has_constant() ? 1 : 0)); }
+
+  /// The mean of the fitted values, or 0 in a model with no constant.
+  double level(const Vector& coefs) const {
+    return has_constant() ? whitened_constant_.dot(whiten(coefs)) : 0;
+  }
+
+  /// The same slopes at a level of 0.
+  Vector centred(const Vector& coefs) const {
+    return has_constant() ? Vector(coefs - level(coefs) * constant_) : coefs;
+  }
+
+  /// The mean product of two fits' values. One of them must be `centred`.
+  double product(const Vector& left, const Vector& right) const { return whiten(left).dot(whiten(right)); }
+
+  /// The root mean square of the fitted values about their level.
+  double length(const Vector& coefs) const { return whiten(centred(coefs)).stableNorm(); }
+
+ private:
+  Vector whiten(const Vector& coefs) const { return gram_.factor.root_times(coefs / root_n_); }
+
+  static Vector find_constant(UnpenalizedProblem& problem) {
+    if (problem.rows.coordinates().intercept) return Vector::Unit(problem.rows.columns(), 0);
+    // Root mean squares of what is left of the constant. Shares that add up to 1 in float32 leave 1e-7.
+    constexpr double spanned = 1e-6, exact = 1e-14, hopeless = 1e-2;
+    constexpr int most_refinements = 4;
+    const double n = problem.response.n;
+    Vector coefs = Vector::Zero(problem.rows.columns());
+    for (int round = 0;; ++round) {
+      const ConstantPass::Summary sums = problem.rows.run(ConstantPass{coefs});
+      if (sums.squares <= n * square(exact)) return coefs;
+      if (round == most_refinements) return sums.squares <= n * square(spanned) ? coefs : Vector();
+      if (sums.squares - problem.gram->explained_squares(sums.cross) > n * square(hopeless)) return {};
+      coefs += problem.gram->solve(sums.cross);
+    }
+  }
+
+  const GramFactor& gram_;
+  double root_n_;
+  Vector constant_, whitened_constant_;
+};
+
+}  // namespace ahuber::detail
