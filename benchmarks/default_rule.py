@@ -116,7 +116,8 @@ def real(settings: Settings) -> None:
         errors, kept, ours, plain = np.array(figures).T
         print(
             f"{title}: error {np.exp(np.log(errors).mean()):.3f} (at most {errors.max():.2f}), "
-            f"kept {kept.mean():.3f}, coverage {ours.mean():.1f} ({plain.mean():.1f}), worst gap {(ours - plain).min():+.1f}\n"
+            f"kept {kept.mean():.3f}, coverage {ours.mean():.1f} ({plain.mean():.1f}), "
+            f"worst gap {(ours - plain).min():+.1f}\n"
         )
     headings = ("error", "kept", "coverage", "routes")
     print(markdown_table(["Table", *(f"{n}: {one}" for n in ("300", "2,000") for one in headings)], rows))

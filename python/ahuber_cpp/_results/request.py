@@ -80,7 +80,7 @@ def _tag(labels: Any, name: str) -> Hashable:
     from hashlib import sha256
 
     return sha256(
-        b"".join(factorize(column)[0].tobytes() for _, column in label_columns(labels, name))
+        b"".join(factorize(column, name)[0].tobytes() for _, column in label_columns(labels, name))
     ).digest()
 
 
