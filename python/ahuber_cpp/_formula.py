@@ -138,8 +138,7 @@ def fit_formula(
         options["weights"] = kept = weights[encoder.kept]
         refuse_rows((kept < 0) | np.isinf(kept), X.index, "weights is negative or infinite")
     if groups is not None:
-        encoder.groups = encode_labels(encoder.row_labels(groups, "groups"), "groups").codes
-        options["groups"] = encoder.groups
+        options["groups"] = encode_labels(encoder.row_labels(groups, "groups"), "groups")
     if absorbed:
         options["absorb"] = encode_labels(absorbed, "absorb")
 

@@ -74,6 +74,7 @@ def test_frames_with_unknown_sizes_keep_names_and_predict_lazily(data):
         fit.predict(lazy.drop(columns="x3"))
 
 
+@pytest.mark.filterwarnings("ignore::ahuber_cpp.AliasedWarning")
 def test_arrays_with_unknown_sizes_and_hard_columns(data):
     X, y = data
     year = 2000 + 10 * X[:, 0]
@@ -210,3 +211,9 @@ def test_x_and_y_share_a_shuffle(data):
     frame = as_frame(*data, key=np.arange(3000) % 97)
     lazy = dd.from_pandas(frame, npartitions=4).shuffle("key", ignore_index=True)
     assert_same_fit(ah.fit(lazy[["x0", "x1"]], lazy.y), ah.fit(frame[["x0", "x1"]], frame.y))
+
+
+def test_rows_that_move_between_rounds_ask_for_persist(data):
+    lazy = dd.from_pandas(as_frame(*data), npartitions=3).map_partitions(lambda part: part.sample(frac=1))
+    with pytest.raises(ValueError, match=r"persist\(\)"):
+        ah.fit(lazy[["x0", "x1"]], lazy.y).inference()

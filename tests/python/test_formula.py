@@ -151,6 +151,18 @@ def test_formulas_stored_in_format_1_predict_as_they_did():
             assert_allclose(fit.predict(sample["rows"]), predictions, err_msg=fit.formula)
 
 
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.1}])
+def test_prediction_uses_the_threads_that_it_was_given(data, options, monkeypatch):
+    fit, counts = ah.fit_formula("spend ~ age", data, n_jobs=1, **options), []
+    predict = ah._native.core.predict
+    monkeypatch.setattr(
+        ah._native.core, "predict", lambda *given: counts.append(given[-1]) or predict(*given)
+    )
+    fit.predict(data)
+    fit.predict(data, n_jobs=3)
+    assert counts == [1, 3]
+
+
 def test_penalties_and_several_responses(data):
     sparse = ah.fit_formula("spend ~ age + plan + income", data, alpha="cv", groups="family")
     assert sparse.alpha > 0 and sparse.predict(data).shape == (N,)

@@ -39,7 +39,7 @@ class Encoder(Stored):
     The stored state is plain, so that a pickle holds no table and none of formulaic's classes.
     """
 
-    _transient = ("table", "kept", "groups")
+    _transient = ("table", "kept")
 
     def __init__(self, formula: str, table: Table, reserved: list[str]) -> None:
         self.formula = formula
@@ -55,7 +55,6 @@ class Encoder(Stored):
         self.relation: tuple[np.ndarray, float, float] | None = None
         self.n_dropped = 0
         self.table, self.kept = table, np.arange(len(table))
-        self.groups: Any = None
 
     @property
     def parsed(self) -> Formula:

@@ -76,12 +76,6 @@ class LinearModel(Stored):
         """Return labels for the rows fitted. After a formula, they may be given as columns' names."""
         return labels if self._encoder is None or labels is None else self._encoder.row_labels(labels, name)
 
-    def _row_groups(self, groups: Any) -> Any:
-        """The same for groups, with None standing for those given with the formula."""
-        if groups is None and self._encoder is not None:
-            return self._encoder.groups
-        return self._row_labels(groups, "groups")
-
     def _new_rows(self, X: Any, absorb: Any = None) -> NewRows:
         """Encode, match and check the rows to predict."""
         if absorb is not None and (self._absorbed is None or self._encoder is not None):
