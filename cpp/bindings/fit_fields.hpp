@@ -6,6 +6,19 @@
 
 namespace ahuber::bindings {
 
+/// `EffectsFields` in `_core/fit.pyi`, or None. The levels are codes, and so in order.
+inline py::object effects_fields(const Effects& effects) {
+  if (effects.empty()) return py::none();
+  py::list values, huber_values, components;
+  for (const FactorEffects& factor : effects.factors) {
+    values.append(to_array(factor.values));
+    huber_values.append(to_array(factor.huber_values));
+    components.append(py::array_t<Index>(factor.values.size(), factor.components.data()));
+  }
+  return py::dict("values"_a = values, "huber_values"_a = huber_values, "components"_a = components,
+                  "singletons"_a = effects.singletons);
+}
+
 /// `FitFields` in `_core/fit.pyi`.
 inline py::dict fit_fields(const Fit& fit) {
   py::object ladder = py::none();
@@ -13,16 +26,17 @@ inline py::dict fit_fields(const Fit& fit) {
     ladder = py::dict("taus"_a = to_array(fit.ladder.taus), "coefs"_a = to_array(fit.ladder.coefs).attr("T"),
                       "intercepts"_a = to_array(fit.ladder.intercepts), "chosen"_a = fit.ladder.chosen);
   }
-  return py::dict(
-      "coef"_a = to_array(fit.coef), "intercept"_a = fit.intercept, "tau"_a = fit.tau,
-      "termination"_a = to_string(fit.termination), "n_iter"_a = fit.iterations,
-      "optimality"_a = fit.optimality, "huber_intercept"_a = fit.huber_intercept,
-      "clipped_share"_a = fit.clipped_share, "bulk_scale"_a = fit.bulk_scale, "ladder"_a = ladder,
-      "bounds"_a = to_python(fit.bounds), "rank"_a = fit.rank, "aliased"_a = fit.aliased,
-      "n_samples"_a = fit.n, "n_passes"_a = fit.rounds, "huber_coef"_a = to_array(fit.huber_coef),
-      "mean_step"_a = fit.mean_step, "route"_a = to_string(fit.route), "route_reason"_a = fit.route_reason,
-      "bulk_shift"_a = fit.bulk_shift, "rows_apart"_a = fit.rows_apart,
-      "working"_a = py::bytes(detail::to_bytes(fit.route, fit.working)), "fingerprint"_a = fit.fingerprint);
+  return py::dict("coef"_a = to_array(fit.coef), "intercept"_a = fit.intercept, "tau"_a = fit.tau,
+                  "termination"_a = to_string(fit.termination), "n_iter"_a = fit.iterations,
+                  "optimality"_a = fit.optimality, "huber_intercept"_a = fit.huber_intercept,
+                  "clipped_share"_a = fit.clipped_share, "bulk_scale"_a = fit.bulk_scale, "ladder"_a = ladder,
+                  "bounds"_a = to_python(fit.bounds), "rank"_a = fit.rank, "aliased"_a = fit.aliased,
+                  "n_samples"_a = fit.n, "n_passes"_a = fit.rounds, "huber_coef"_a = to_array(fit.huber_coef),
+                  "mean_step"_a = fit.mean_step, "route"_a = to_string(fit.route),
+                  "route_reason"_a = fit.route_reason, "bulk_shift"_a = fit.bulk_shift,
+                  "rows_apart"_a = fit.rows_apart,
+                  "working"_a = py::bytes(detail::to_bytes(fit.route, fit.working)),
+                  "fingerprint"_a = fit.fingerprint, "effects"_a = effects_fields(fit.effects));
 }
 
 /// Reads back what inference needs.

@@ -27,6 +27,10 @@ inline void read_options(const py::handle& given, CommonOptions& options) {
 inline Options to_options(const py::handle& given) {
   Options options;
   read_options(given, options);
+  if (const py::object absorb = given.attr("absorb"); !absorb.is_none()) {
+    const py::array_t<std::int64_t, py::array::f_style> codes(absorb.attr("codes"));
+    options.absorb = Eigen::Map<const Labels>(codes.data(), codes.shape(0), codes.shape(1));
+  }
   return options;
 }
 

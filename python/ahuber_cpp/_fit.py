@@ -27,6 +27,7 @@ def fit(
     weights: Any = None,
     weight_type: str = "sampling",
     groups: Any = None,
+    absorb: Any = None,
     truncate: Any = None,
     fit_intercept: bool = True,
     solver: str = "auto",
@@ -52,6 +53,9 @@ def fit(
         Sampling weights are relative; frequency weights equal repeated rows.
     groups : array_like of shape (n,) or (n, 2), optional
         Each row's cluster, for the tests of ``tau="auto"`` and as the default of `Fit.inference`.
+    absorb : array_like of shape (n,) or (n, k), optional
+        Labels of factors, such as firms and years, whose effects are solved with the slopes in place of an
+        intercept. `coef` and inference cover X's columns alone; see `Fit.effects`.
     truncate : float, "auto" or (lower, upper), optional
         Clip each column to this many robust scales about its median, to a cross-validated number of
         them, or to bounds in the units of `X`.
@@ -94,6 +98,8 @@ def fit(
     """
     drop = missing != "raise" and choose("missing", missing, _MISSING)
     if is_dask(X):
+        if absorb is not None:
+            raise ValueError("absorb needs the data in memory: pass X.compute()")
         from ._data.dask import Partitions
 
         data: Any = Partitions(X, y, weights, drop_missing=bool(drop))
@@ -121,6 +127,10 @@ def fit(
         names=data.feature_names,
     )
 
+    if absorb is not None:
+        labels = encode_labels(absorb, "absorb", len(data.y), data.index)
+        options = options._replace(absorb=labels, fit_intercept=False)
+
     training = Training(data, options, groups)
     if choose_bounds or rule in THRESHOLD_RULES:
         fits = _fit_by_comparison(training, rule, choose_bounds, bool(drop))
@@ -143,8 +153,10 @@ def fit_data(data: Data, options: Options, rule: str = "fixed") -> Fit:
 def _fit_by_comparison(training: Training, rule: str, choose_bounds: bool, drop: bool) -> list[Fit]:
     """Fit each response with the options that a comparison of many fits chooses for it."""
     data, options, groups = training
+    name = 'truncate="auto"' if choose_bounds else f'tau="{rule}"'
+    if options.absorb is not None:
+        raise ValueError(f"{name} compares many fits and cannot absorb effects; pass a number")
     if not isinstance(data, Data):
-        name = 'truncate="auto"' if choose_bounds else f'tau="{rule}"'
         raise ValueError(f"{name} compares many fits and needs data in memory; on Dask, pass a number")
     singles = [data] if data.y.ndim == 1 else single_responses(data, drop)
     singles = [without_missing(single) if drop else single for single in singles]

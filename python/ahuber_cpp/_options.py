@@ -37,6 +37,8 @@ class Options(NamedTuple):
     tol: float | None
     max_iter: int | None
     threads: int
+    absorb: Any = None
+    """The `Labels` of the factors that an unpenalised fit absorbs."""
 
 
 def choose(name: str, value: Any, choices: dict[str, _Choice]) -> _Choice:

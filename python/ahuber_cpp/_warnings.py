@@ -24,6 +24,11 @@ def warn_aliased(fits: list[Any]) -> None:
     """Name the aliased columns of the first response that has any."""
     if one := next((one for one in fits if one.aliased), None):
         names = [one.feature_names[j] if one.feature_names else f"x{j}" for j in one.aliased]
+        if one._absorbed is not None:
+            message = (
+                f"X has columns that the absorbed effects or earlier columns determine: {listed(names)}. "
+            )
+            return warn(message + "They are dropped, and their coefficients are 0.", AliasedWarning)
         warn(
             f"X has aliased columns, which are constant or determined by the others: {listed(names)}. "
             "The data determine the predictions, but not these coefficients or those tied to them.",

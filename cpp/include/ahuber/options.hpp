@@ -88,11 +88,16 @@ struct CommonOptions {
   }
 };
 
+/// Integer labels: one row for each row of X, and one column for each factor.
+using Labels = Eigen::Matrix<std::int64_t, Eigen::Dynamic, Eigen::Dynamic>;
+
 /// `solver` is `automatic` or `irls`. The default `tolerance` is 1e-8, for the cosine between psi(r) and the
 /// span of X.
 struct Options : CommonOptions {
   /// Each row's cluster, as any integers; empty for independent rows. The default rule's tests respect them.
   std::vector<std::int64_t> groups;
+  /// Factors whose effects are solved with the slopes, in place of an intercept; empty for none.
+  Labels absorb;
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it extends the base's
   void check(Index columns) const {

@@ -11,6 +11,12 @@ class LadderFields(TypedDict):
     intercepts: np.ndarray
     chosen: int
 
+class EffectsFields(TypedDict):
+    values: list[np.ndarray]
+    huber_values: list[np.ndarray]
+    components: list[np.ndarray]
+    singletons: int
+
 class FitFields(TypedDict):
     coef: np.ndarray
     intercept: float
@@ -35,6 +41,7 @@ class FitFields(TypedDict):
     rows_apart: float
     working: bytes
     fingerprint: int
+    effects: EffectsFields | None
 
 def fit(
     X: Any,

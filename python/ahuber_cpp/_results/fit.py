@@ -12,6 +12,7 @@ from .._errors import InferenceError
 from .._native import core
 from .._options import TAU_RULES, Options, thread_count
 from .._progress import progress_bar
+from .effects import absorbed_effects, effects_by_label, sum_of_effects
 from .inference import Inference
 from .labeled import Coefficients
 from .model import LinearModel
@@ -76,7 +77,7 @@ class Fit(LinearModel):
     n_samples : float
         Rows of positive weight, or the total of frequency weights.
     rank : int
-        The rank of X, with the intercept.
+        The rank of X, with the intercept or the absorbed effects.
     aliased : list of int
         Columns that are constant or depend on others.
     bounds : (ndarray, ndarray) or None
@@ -109,6 +110,7 @@ class Fit(LinearModel):
         self._bulk_shift = fields["bulk_shift"]
         self._rows_apart = fields["rows_apart"]
         self._fields = fields
+        self._absorbed = absorbed_effects(fields["effects"], training.options.absorb)
         ladder = fields["ladder"]
         self._ladder: Any = ladder and (
             ladder["taus"],
@@ -144,6 +146,21 @@ class Fit(LinearModel):
     def converged(self) -> bool:
         """Whether the solver met its tolerance."""
         return bool(self.termination == "converged")
+
+    @property
+    def effects(self) -> dict[str, dict[Any, float]]:
+        """The absorbed effects, as ``{factor: {level: effect}}``. All factors but the first average zero."""
+        return effects_by_label(self._absorbed, huber=False)
+
+    @property
+    def huber_effects(self) -> dict[str, dict[Any, float]]:
+        """The effects that go with `huber_coef`."""
+        return effects_by_label(self._absorbed, huber=True)
+
+    @property
+    def n_singletons(self) -> int:
+        """The count of rows left out for being alone in an absorbed level, whose effect fits them exactly."""
+        return 0 if self._absorbed is None else int(self._absorbed.singletons)
 
     def inference(
         self,
@@ -277,40 +294,40 @@ class Fit(LinearModel):
         if fingerprint != self._fields["fingerprint"]:
             raise ValueError("X, y or the weights have changed since the fit: fit again")
 
-    def _fitted(self, coef: np.ndarray, intercept: float) -> np.ndarray:
-        data = self._rows("diagnostics").data
+    def _fitted(self, huber: bool = False) -> np.ndarray:
+        data, options, _ = self._rows("diagnostics")
         if not isinstance(data, Data):
             raise ValueError("a fit on Dask gathers no values for single rows; y - fit.predict(X) is lazy")
         self._require_unchanged(core.fingerprint(data.X, data.y, data.weights, self._threads))
-        return np.ravel(
-            core.predict(data.X, coef[np.newaxis], np.array([intercept]), self.bounds, self._threads)
-        )
+        coef, intercept = (self.huber_coef, self.huber_intercept) if huber else (self.coef, self.intercept)
+        fitted = core.predict(data.X, coef[np.newaxis], np.array([intercept]), self.bounds, self._threads)
+        return np.ravel(fitted) + sum_of_effects(self._absorbed, options.absorb, huber)
 
-    def _residuals(self, coef: np.ndarray, intercept: float) -> np.ndarray:
-        fitted, data = self._fitted(coef, intercept), self._rows("diagnostics").data
+    def _residuals(self, huber: bool = False) -> np.ndarray:
+        fitted, data = self._fitted(huber), self._rows("diagnostics").data
         return np.where(True if data.weights is None else data.weights > 0, data.y - fitted, np.nan)
 
     @property
     def fitted(self) -> np.ndarray:
         """``predict(X)`` for the training rows."""
-        return self._fitted(self.coef, self.intercept)
+        return self._fitted()
 
     @property
     def residuals(self) -> np.ndarray:
         """``y - fitted``; NaN for rows of no weight, which the fit left out."""
-        return self._residuals(self.coef, self.intercept)
+        return self._residuals()
 
     @property
     def huber_weights(self) -> np.ndarray:
         """Each row's ``min(1, tau / |r|)``, r being its residual in the Huber fit; 0 if left out."""
-        sizes = np.abs(self._residuals(self.huber_coef, self.huber_intercept))
+        sizes = np.abs(self._residuals(huber=True))
         inside = (sizes <= self.tau).astype(np.float64)
         return np.asarray(np.divide(self.tau, sizes, out=inside, where=sizes > self.tau))
 
     @property
     def clipped(self) -> np.ndarray:
         """Whether each row's residual in the Huber fit lies outside `tau`."""
-        return np.asarray(np.abs(self._residuals(self.huber_coef, self.huber_intercept)) > self.tau)
+        return np.asarray(np.abs(self._residuals(huber=True)) > self.tau)
 
     @property
     def ladder(self) -> Ladder:

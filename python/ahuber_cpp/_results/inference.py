@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .._data.inputs import as_matrix, as_vector
+from .._errors import InferenceError
 from .._native import core
 from .._options import positive_number
 from .request import Request
@@ -199,6 +200,8 @@ class Inference(Estimates):
         Estimates
             Its ``conf_int()`` gives intervals for the mean at each row, not for a new observation.
         """
+        if self._model._absorbed is not None:
+            raise InferenceError("absorbed effects have no standard errors, so predictions have no intervals")
         return self._others(
             self._core.estimates_at(self._fields, self._model._matrix(X), self._model._threads)
         )

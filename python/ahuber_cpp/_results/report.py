@@ -42,6 +42,13 @@ def _rows(fit: Fit) -> str:
 def _facts(fit: Fit) -> dict[str, Any]:
     facts: dict[str, Any] = {"Formula": fit.formula} if fit.formula else {}
     facts["Rows"] = _rows(fit)
+    if absorbed := fit._absorbed:
+        counts = (
+            f"{name} ({len(levels):,})" for name, levels in zip(absorbed.names, absorbed.levels, strict=True)
+        )
+        facts["Absorbed"] = ", ".join(counts)
+        if fit.n_singletons:
+            facts["Singletons dropped"] = f"{fit.n_singletons:,}"
     facts["tau"] = f"{fit.tau:.4g} ({_RULES[fit.tau_rule]})"
     if fit.route:
         facts["Route"] = f"{fit.route}, since {fit._route_reason}"
@@ -49,7 +56,7 @@ def _facts(fit: Fit) -> dict[str, Any]:
     facts["Mean step"] = f"moved the mean by {fit._mean_step:+.4g}" if fit._mean_step else "none"
     if fit.bounds is not None:
         facts["Truncated columns"] = f"{np.isfinite(fit.bounds).any(axis=0).sum()} of {len(fit.coef)}"
-    if fit.aliased:
+    if fit.aliased and not absorbed:
         facts["Rank"] = f"{fit.rank} of {len(fit.coef) + fit.fit_intercept}"
     if not fit.converged:
         facts["Converged"] = f"no ({fit.termination}, optimality {fit.optimality:.2g})"

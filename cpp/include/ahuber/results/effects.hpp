@@ -6,12 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "ahuber/errors.hpp"
+#include "ahuber/options.hpp"
 
 namespace ahuber {
-
-/// Integer labels: one row for each row of X, and one column for each factor.
-using Labels = Eigen::Matrix<std::int64_t, Eigen::Dynamic, Eigen::Dynamic>;
 
 /// The effects of one absorbed factor.
 struct FactorEffects {

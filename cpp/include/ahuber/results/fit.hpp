@@ -5,6 +5,7 @@
 
 #include "ahuber/detail/data/predict.hpp"
 #include "ahuber/detail/stats/mean_step.hpp"
+#include "ahuber/results/effects.hpp"
 
 namespace ahuber {
 
@@ -77,9 +78,11 @@ struct Fit {
   double bulk_scale = 0, bulk_shift = 0, rows_apart = 0;
   Ladder ladder;
   Bounds bounds;
+  /// Empty unless `Options::absorb` was given. The intercept is then 0.
+  Effects effects;
 
-  /// The rank of X with the intercept, and the columns that depend on others. Constant columns get 0,
-  /// and the others share their effect with the least standardised norm.
+  /// The rank of X with the intercept or the effects, and the columns that depend on others. Constant columns
+  /// get 0, and the others share their effect with the least standardised norm.
   Index rank = 0;
   std::vector<Index> aliased;
   /// The sample size: rows of positive weight, or the total of frequency weights.
@@ -95,7 +98,16 @@ struct Fit {
 
   template <class Input>
   Vector predict(const Input& x, const Execution& execution = {}) const {
+    detail::require(effects.empty(), "the fit absorbed effects, so predict needs the rows' labels");
     return ahuber::predict(x, coef, intercept, bounds, execution);
+  }
+
+  /// For a fit with absorbed effects. An unseen level is an error.
+  template <class Input, class Given>
+  Vector predict(const Input& x, const Eigen::MatrixBase<Given>& absorb,
+                 const Execution& execution = {}) const {
+    detail::require_rows("absorb", absorb.rows(), x.rows());
+    return ahuber::predict(x, coef, intercept, bounds, execution) + effects.of(absorb);
   }
 };
 

@@ -25,6 +25,8 @@ struct WaldTest {
 struct Inference {
   detail::LinearForms forms;
   bool intercept = true;
+  /// Whether the fit absorbed effects, which are not among the parameters.
+  bool absorbed = false;
   Bounds bounds;
   /// The parameters of constant columns, which the fit holds at 0.
   std::vector<Index> held;
@@ -73,6 +75,8 @@ struct Inference {
   }
 
   Estimates at(const MatrixView& x, const Execution& execution = {}) const {
+    if (absorbed)
+      throw NoInference("absorbed effects have no standard errors, so predictions have no intervals");
     const Index cols = size() - (intercept ? 1 : 0);
     detail::require(cols_of(x) == cols, "X must have as many columns as in the fit");
     bounds.check(cols);

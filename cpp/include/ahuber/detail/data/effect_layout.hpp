@@ -46,11 +46,12 @@ class EffectLayout {
   /// Minor levels that other effects can stand in for. With three factors or more, there may be others.
   std::vector<Code> redundant;
 
-  EffectLayout(const Dataset& data, WeightType type, ThreadPool& pool) {
-    if (data.rows() * data.absorb.cols > std::numeric_limits<Code>::max() / 2)
+  EffectLayout(const Dataset& data, const Labels& labels, WeightType type, ThreadPool& pool) {
+    require_rows("absorb", labels.rows(), data.rows());
+    if (labels.size() > std::numeric_limits<Code>::max() / 2)
       throw TooLarge("absorb takes at most 2^30 labels, over all rows and factors");
-    for (Index k = 0; k < data.absorb.cols; ++k)
-      factors.push_back({encode_labels(data.absorb.data + k * data.rows(), data.rows(), pool), {}});
+    for (Index k = 0; k < labels.cols(); ++k)
+      factors.push_back({encode_labels(labels.col(k).data(), data.rows(), pool), {}});
     const std::vector<std::vector<Code>> counts = count_kept_rows(data, type, pool);
     std::vector<Index> by_size(factors.size());
     std::iota(by_size.begin(), by_size.end(), 0);
@@ -70,6 +71,13 @@ class EffectLayout {
   Index rows() const { return static_cast<Index>(source_rows.size()); }
   Index size() const { return minors + groups; }
   Index group_of(Index row) const { return row_slots[0][row] - minors; }
+
+  /// The entries of the kept rows, from those of the caller's. Empty stays empty.
+  std::vector<std::int64_t> select(const std::vector<std::int64_t>& labels) const {
+    std::vector<std::int64_t> kept(labels.empty() ? 0 : source_rows.size());
+    for (std::size_t row = 0; row < kept.size(); ++row) kept[row] = labels[source_rows[row]];
+    return kept;
+  }
 
   /// Adds to `out` the effects of `count` rows from `first`. Without `with_groups`, only the minors' are
   /// read.

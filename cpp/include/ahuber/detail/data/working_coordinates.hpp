@@ -10,12 +10,6 @@
 
 namespace ahuber::detail {
 
-/// Each row's level of each absorbed factor, a factor at a time, in memory that someone else owns.
-struct LabelsView {
-  const std::int64_t* data = nullptr;
-  Index cols = 0;
-};
-
 /// The rows that one process holds: all of them, or one partition.
 struct Dataset {
   MatrixView x;
@@ -24,7 +18,9 @@ struct Dataset {
   const double* weights = nullptr;
   /// A cluster code for each row, or null.
   const std::int64_t* groups = nullptr;
-  LabelsView absorb{};
+
+  /// Where effects have been partialled out of a dense X, their part of each row's x' A^-1 x; or null.
+  const double* partialled_forms = nullptr;
 
   Index rows() const { return rows_of(x); }
   double weight(Index row) const { return weights != nullptr ? weights[row] : 1.0; }
@@ -35,14 +31,6 @@ inline Dataset dataset_of(const MatrixView& x, const double* y, Index y_rows, co
   require_rows("y", y_rows, rows_of(x));
   if (weights.size() > 0) require_rows("weights", weights.size(), rows_of(x));
   return {x, y, weights.size() > 0 ? weights.data() : nullptr};
-}
-
-/// Returns the rows with these factors, if there are any, absorbed. `labels` are stored by columns.
-template <class Stored>
-Dataset with_absorbed(Dataset data, const Stored& labels) {
-  if (labels.cols() > 0) require_rows("absorb", labels.rows(), data.rows());
-  data.absorb = {labels.data(), labels.cols()};
-  return data;
 }
 
 /// The coordinates in which the solver works. The working design is [1, (clip(X) - centre) * scale], where

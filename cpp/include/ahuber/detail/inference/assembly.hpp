@@ -23,13 +23,14 @@ class InferenceAssembly {
         options_(options),
         dependence_(std::move(dependence)),
         metric_(problem),
-        size_(problem.rows.columns()) {}
+        size_(problem.gram->factor.size()) {}
 
   Inference assemble(Target target) && {
     const bool for_mean = target == Target::mean, by_default_rule = fit_.route != Route::none;
     result_.intercept = coordinates_.intercept;
     result_.bounds = coordinates_.bounds;
     result_.tau = fit_.tau;
+    result_.absorbed = problem_.gram->effects != nullptr;
     leading_.setZero(size_, LinearForms::leading);
     leading_.col(LinearForms::estimate) = leading_.col(LinearForms::centre) =
         for_mean ? parameters(fit_.intercept, fit_.coef) : parameters(fit_.huber_intercept, fit_.huber_coef);
@@ -91,7 +92,7 @@ class InferenceAssembly {
     Matrix& root = blocks_[LinearForms::root] = in_input_units(std::move(found.root), sandwich.unit());
     if (for_mean && fit_.working.possible_bias.size() > 0) {
       root.conservativeResize(size_, root.cols() + 1);
-      root.rightCols(1) = in_input_units(fit_.working.possible_bias, 1);
+      root.rightCols(1) = in_input_units(fit_.working.possible_bias.head(size_), 1);
     }
     leading_.col(LinearForms::skew) = in_input_units(found.skew, sandwich.unit());
     result_.forms.degrees_of_freedom = found.degrees_of_freedom;

@@ -61,21 +61,22 @@ inline void draw_weights(const PassRunner& rows, const std::int64_t* groups, boo
   }
 }
 
-/// Each refit's working coefficients less the fit's, in the scores' unit. `correct(drawn rows, change)` turns
-/// the change of the Huber fit into that of the estimate.
+/// Each refit's working coefficients less the fit's, in the scores' unit. `correct(drawn weights, change)`
+/// turns the change of the Huber fit into that of the estimate.
 template <class Correct>
-Matrix bootstrap_deviations(UnpenalizedProblem& problem, const Scores& scores, const std::int64_t* groups,
-                            const InferenceOptions& options, const Correct& correct) {
+Matrix bootstrap_deviations(UnpenalizedProblem& problem, const Scores& scores, const Vector& start,
+                            const std::int64_t* groups, const InferenceOptions& options,
+                            const Correct& correct) {
   constexpr double most_entries = 1 << 27;
   const PassRunner& rows = problem.rows;
-  if (static_cast<double>(options.replicates) * static_cast<double>(rows.columns()) > most_entries) {
+  const Index columns = scores.coefs.rows();
+  if (static_cast<double>(options.replicates) * static_cast<double>(columns) > most_entries) {
     throw TooLarge("the bootstrap's replicates times the number of columns must be under 2^27");
   }
   // This leaves each refit within 1e-5 standard errors.
-  const SolverLimits limits{std::max(1e-5 / std::sqrt(problem.response.n), 1e-10),
-                            1000 + 10 * rows.columns()};
+  const SolverLimits limits{std::max(1e-5 / std::sqrt(problem.response.n), 1e-10), 1000 + 10 * columns};
   ThreadPool& pool = rows.pool();
-  Matrix deviations(rows.columns(), options.replicates);
+  Matrix deviations(columns, options.replicates);
   std::vector<Vector> weights(pool.size());
   std::atomic<Index> unreported{0};
   const auto report = [&] {
@@ -85,11 +86,11 @@ Matrix bootstrap_deviations(UnpenalizedProblem& problem, const Scores& scores, c
     draw_weights(rows, groups, scores.frequency, Multipliers(options.seed, replicate), weights[worker]);
     UnpenalizedProblem drawn{rows.with_response(rows.data().y, weights[worker].data()), problem.gram,
                              problem.response};
-    const Solution refit =
-        solve(drawn, Threshold::fixed(scores.tau), limits, scores.coefs.col(0), scores.tau);
+    const Solution refit = solve(drawn, Threshold::fixed(scores.tau), limits, start, scores.tau);
     if (!(refit.optimality < 100 * limits.tolerance))
       throw NoInference("a bootstrap refit did not converge; use a larger tau");
-    deviations.col(replicate) = correct(drawn.rows, (refit.coefs - scores.coefs.col(0)) / scores.unit);
+    deviations.col(replicate) =
+        correct(weights[worker].data(), (refit.coefs - start).head(columns) / scores.unit);
     ++unreported;
     if (worker == 0) report();
   });

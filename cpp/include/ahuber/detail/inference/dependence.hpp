@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ahuber/detail/data/effect_layout.hpp"
 #include "ahuber/detail/inference/passes.hpp"
 #include "ahuber/detail/linalg/outer_sum.hpp"
 
@@ -147,6 +148,9 @@ class Timeline {
     }
     one_series_ = in_row_order_ && clusters_of(panels).count == 1;
   }
+
+  /// Goes over to the rows that a fit with absorbed effects keeps.
+  void select(const EffectLayout& layout) { cells_ = layout.select(cells_); }
 
   /// The length of the longest series, given the sample size.
   double periods(double n) const { return one_series_ ? n : static_cast<double>(periods_); }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ahuber/detail/inference/assembly.hpp"
+#include "ahuber/detail/unpenalized/level_effects.hpp"
 
 namespace ahuber::detail {
 
@@ -36,26 +37,40 @@ inline void require_classical_scale(const Response& response, double tau) {
       "tau=\"auto\"");
 }
 
-/// `rows` must be the ones that gave `fit` under `fit_options`.
-inline Inference infer(PassRunner rows, const Fit& fit, const Options& fit_options,
+inline void require_unchanged(bool same, bool partitioned) {
+  require(same, partitioned ? "X, y or the weights have changed since the fit: fit again, and persist() a "
+                              "collection that is shuffled or sampled"
+                            : "X, y, the weights or the options have changed since the fit: fit again");
+}
+
+/// Checks what it can before any pass, and returns the options that prepare the rows as they were for `fit`.
+inline CommonOptions preparation_for(const PassRunner& rows, const Fit& fit, const Options& fit_options) {
+  require_unchanged(cols_of(rows.data().x) == fit.coef.size() && fit.tau > 0, rows.partitioned());
+  require_inference_possible(fit, fit_options.fit_intercept && fit_options.absorb.cols() == 0);
+  CommonOptions preparation;
+  preparation.weight_type = fit_options.weight_type;
+  preparation.fit_intercept = fit_options.fit_intercept;
+  preparation.truncate = fit.bounds;
+  preparation.check(fit.coef.size());
+  return preparation;
+}
+
+inline Inference infer(UnpenalizedProblem problem, const Fit& fit, const Options& fit_options,
                        const InferenceOptions& options, Dependence dependence) {
-  const char* const changed = rows.partitioned()
-                                  ? "X, y or the weights have changed since the fit: fit again, and "
-                                    "persist() a collection that is shuffled or sampled"
-                                  : "X, y, the weights or the options have changed since the fit: fit again";
-  require(cols_of(rows.data().x) == fit.coef.size() && fit.tau > 0, changed);
-  require_inference_possible(fit, fit_options.fit_intercept);
-  CommonOptions layout;
-  layout.weight_type = fit_options.weight_type;
-  layout.fit_intercept = fit_options.fit_intercept;
-  layout.truncate = fit.bounds;
-  layout.check(fit.coef.size());
-  UnpenalizedProblem problem = prepare_problem(std::move(rows), layout);
-  require(problem.fingerprint() == fit.fingerprint && problem.rows.columns() == fit.working.huber.size(),
-          changed);
+  require_unchanged(
+      problem.fingerprint() == fit.fingerprint && problem.rows.columns() == fit.working.huber.size(),
+      problem.rows.partitioned());
   if (fit_options.tau.rule == TauRule::classical) require_classical_scale(problem.response, fit.tau);
   return InferenceAssembly(problem, fit, options, std::move(dependence))
       .assemble(options.target.value_or(targets_mean(fit_options.tau.rule) ? Target::mean : Target::huber));
+}
+
+/// `rows` must be the ones that gave `fit` under `fit_options`.
+inline Inference infer(PassRunner rows, const Fit& fit, const Options& fit_options,
+                       const InferenceOptions& options, Dependence dependence) {
+  const CommonOptions preparation = preparation_for(rows, fit, fit_options);
+  return infer(prepare_problem(std::move(rows), preparation), fit, fit_options, options,
+               std::move(dependence));
 }
 
 inline Inference infer_in_memory(const Dataset& data, const Fit& fit, const Options& fit_options,
@@ -66,23 +81,38 @@ inline Inference infer_in_memory(const Dataset& data, const Fit& fit, const Opti
     return cluster_codes(labels);
   };
   const bool clustered = options.covariance == CovarianceType::cluster;
-  const auto first =
-      codes("groups", options.groups.empty() && clustered ? fit_options.groups : options.groups);
-  const auto second = codes("groups", options.second_groups);
+  auto first = codes("groups", options.groups.empty() && clustered ? fit_options.groups : options.groups);
+  auto second = codes("groups", options.second_groups);
   require(!clustered || !first.empty(), "cluster errors need groups");
-  Dependence dependence;
+  ThreadPool pool(fit_options.execution);
+  PassRunner rows(data, pool);
   std::optional<Timeline> timeline;
+  if (options.covariance == CovarianceType::hac) timeline.emplace(data, first, codes("time", options.time));
+  std::optional<AbsorbedRows> absorbed;
+  if (fit_options.absorb.cols() > 0) {
+    if (fit.coef.size() == 0)
+      throw NoInference("absorbed effects have no standard errors, and there are no slopes");
+    const EffectLayout& layout =
+        absorbed.emplace(data, fit_options.absorb, preparation_for(rows, fit, fit_options), pool).layout();
+    require_unchanged(fit.effects.empty() || fit.effects.fingerprint == fingerprint(layout), false);
+    first = layout.select(first);
+    second = layout.select(second);
+    if (timeline) timeline->select(layout);
+  }
+
+  Dependence dependence;
   std::vector<std::int64_t> both;
-  if (options.covariance == CovarianceType::hac) {
-    dependence.timeline = &timeline.emplace(data, first, codes("time", options.time));
+  if (timeline) {
+    dependence.timeline = &*timeline;
   } else if (!second.empty()) {
     both = pair_codes(first, second);
     dependence.clusters = {clusters_of(first), clusters_of(second), clusters_of(both)};
   } else if (!first.empty()) {
     dependence.clusters = {clusters_of(first)};
   }
-  ThreadPool pool(fit_options.execution);
-  return infer(PassRunner(data, pool), fit, fit_options, options, std::move(dependence));
+  if (!absorbed) return infer(std::move(rows), fit, fit_options, options, std::move(dependence));
+  Vector medians;
+  return infer(absorbed->problem(data.y, medians), fit, fit_options, options, std::move(dependence));
 }
 
 }  // namespace ahuber::detail

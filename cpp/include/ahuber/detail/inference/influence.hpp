@@ -13,7 +13,7 @@ class Influence {
   /// `hessian` factors `bread.hessian`. Every argument but `bread` must outlive this.
   Influence(const UnpenalizedProblem& problem, const SlopeMetric& metric, const Scores& scores,
             const Pooling& pooling, const Cholesky& hessian, const BreadPass::Summary& bread)
-      : gram_(*problem.gram),
+      : gram_(problem.gram->factor),
         metric_(metric),
         scores_(scores),
         pooling_(pooling),
@@ -44,7 +44,7 @@ class Influence {
   }
 
  private:
-  const GramFactor& gram_;
+  const Cholesky& gram_;
   const SlopeMetric& metric_;
   const Scores& scores_;
   const Pooling& pooling_;

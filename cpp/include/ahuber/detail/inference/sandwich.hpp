@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "ahuber/detail/inference/bootstrap.hpp"
 #include "ahuber/detail/inference/dependence.hpp"
 #include "ahuber/detail/inference/influence.hpp"
+#include "ahuber/detail/inference/partialled.hpp"
 #include "ahuber/detail/inference/roots.hpp"
 #include "ahuber/detail/inference/support.hpp"
 
@@ -47,18 +49,21 @@ inline Scores scores_of(const UnpenalizedProblem& problem, const Vector& coefs, 
 /// Vectors and roots here are in the scores' unit.
 class Sandwich {
  public:
-  /// The arguments but `scores` must outlive this.
-  Sandwich(UnpenalizedProblem& problem, const SlopeMetric& metric, Scores scores, const Pooling& pooling,
-           CovarianceType type, Dependence dependence)
+  /// The arguments but `scores` and `pooling` must outlive this.
+  Sandwich(UnpenalizedProblem& problem, const SlopeMetric& metric, const Scores& scores,
+           const Pooling& pooling, CovarianceType type, Dependence dependence)
       : problem_(problem),
-        rows_(problem.rows),
-        scores_(std::move(scores)),
+        huber_coefs_(scores.coefs.col(0)),
+        partialled_(partial_out_effects(problem, scores, dependence.clusters.empty())),
+        rows_(partialled_ ? partialled_->rows() : problem.rows),
+        scores_(of_slopes(scores, rows_.columns())),
+        pooling_(of_slopes(pooling, rows_.columns())),
         type_(type),
         dependence_(std::move(dependence)),
         bread_(rows_.run(BreadPass{scores_})) {
     require_noise();
     factor_hessian();
-    influence_.emplace(problem, metric, scores_, pooling, hessian_, bread_);
+    influence_.emplace(problem, metric, scores_, pooling_, hessian_, bread_);
     for (Clusters& clusters : dependence_.clusters) {
       if (clusters.codes == nullptr) clusters.count = bread_.last_cluster + 1;
     }
@@ -93,7 +98,7 @@ class Sandwich {
           static_cast<Index>(std::min(4 * std::pow(periods / 100, 2.0 / 9), periods - 1)));
       require(static_cast<double>(found.lags) < periods,
               "maxlags must be less than the number of rows, or of periods");
-      found.root = root_from(dependence_.timeline->meat(rows_, scores_, found.lags));
+      found.root = root_from(dependence_.timeline->meat(rows_, scores_, found.lags) * small_sample_factor(0));
     } else {
       found.root = root_from(std::move(sums).meat() * small_sample_factor(0));
     }
@@ -198,9 +203,11 @@ class Sandwich {
   /// Those that statsmodels applies by default.
   double small_sample_factor(Index clusters) const {
     if (type_ == CovarianceType::hc1) return scores_.n / freedom(problem_);
+    // It gives HAC errors none, but absorbed effects take a share of the rows that does not vanish.
+    if (type_ == CovarianceType::hac && partialled_) return scores_.n / freedom(problem_);
     if (type_ != CovarianceType::cluster) return 1;
     return static_cast<double>(clusters) / static_cast<double>(clusters - 1) * (scores_.n - 1) /
-           freedom(problem_);
+           cluster_freedom_;
   }
 
   Matrix root_from(Matrix meat) const {
@@ -216,6 +223,10 @@ class Sandwich {
 
   /// Two ways of clustering add up, less their intersections (Cameron, Gelbach and Miller 2011).
   void add_clusters(Covariance& found) {
+    cluster_freedom_ = freedom(problem_);
+    if (partialled_)
+      cluster_freedom_ +=
+          static_cast<double>(nested_effects(problem_.gram->effects->system, dependence_.clusters));
     std::vector<Matrix> roots;
     for (const Clusters& clusters : dependence_.clusters) {
       const ClusterMeat clustered = cluster_meat(rows_, scores_, clusters);
@@ -240,27 +251,33 @@ class Sandwich {
       groups = dependence_.clusters[0].codes;
     }
     const Matrix hessian = bread_.hessian.selfadjointView<Eigen::Upper>();
-    const auto correct = [&](PassRunner& drawn, const Vector& change) -> Vector {
+    const auto correct = [&](const double* weights, const Vector& change) -> Vector {
       if (scores_.correction == Correction::none) return change;
+      PassRunner drawn = rows_.with_response(rows_.data().y, weights);
       Vector score = drawn.run_in_memory(ScoreSumPass{scores_}).stacked(0);
       score.head(change.size()) = hessian.lazyProduct(change);
       return (*influence_)(score);
     };
-    found.deviations = bootstrap_deviations(problem_, scores_, groups, options, correct);
+    found.deviations = bootstrap_deviations(problem_, scores_, huber_coefs_, groups, options, correct);
+
     found.root = root_of(covariance_of_columns(found.deviations, rows_.pool()), rows_.pool());
   }
 
   UnpenalizedProblem& problem_;
+  Vector huber_coefs_;
+  /// With absorbed effects, the rows, scores and pooling below are those of the slopes alone.
+  std::unique_ptr<PartialledRows> partialled_;
   PassRunner& rows_;
   Scores scores_;
+  Pooling pooling_;
   CovarianceType type_;
   Dependence dependence_;
   BreadPass::Summary bread_;
   Cholesky hessian_;
   std::optional<Influence> influence_;
   Matrix whitener_;
-  double largest_leverage_ = 0;
   bool too_few_inside_ = false;
+  double largest_leverage_ = 0, cluster_freedom_ = 1;
   std::vector<Index> cluster_counts_;
 };
 

@@ -31,16 +31,18 @@ class AbsorbedDesign final : public Design {
     return static_cast<double>(x.cols()) + indexed_entry_cost * static_cast<double>(layout.row_slots.size());
   }
 
-  /// `Block::multiply`, where without `with_groups` the coefficients end after the minors.
-  void multiply(const Block& block, Panel<double> coefs, bool with_groups, double* out) const {
+  /// `Block::multiply` for `length` coefficients, which may end after the columns or after the minors.
+  void multiply(const Block& block, Panel<double> coefs, Index length, double* out) const {
     multiply_panels(rows_of(block), block.size, coefs, out, block.stride);
     for (Index k = 0; k < coefs.cols; ++k, out += block.stride) {
-      layout.gather(coefs.col(k) + x.cols(), with_groups, block.first_row, block.count, out);
+      if (length > x.cols())
+        layout.gather(coefs.col(k) + x.cols(), length == columns(), block.first_row, block.count, out);
       std::fill(out + block.count, out + block.size, 0.0);
     }
   }
 
-  /// `Block::add_cross` likewise, into columns `gap` apart. The values must be zero in the padding.
+  /// `Block::add_cross`, with or without the groups, into columns `gap` apart. The values must be zero in the
+  /// padding.
   void add_cross(const Block& block, Panel<double> values, bool with_groups, double* sums, Index gap) const {
     add_cross_product(rows_of(block), values, block.size, sums, gap);
     for (Index k = 0; k < values.cols; ++k)
@@ -60,7 +62,7 @@ class AbsorbedDesign final : public Design {
     Slice(const AbsorbedDesign& design, ThreadPool& threads) : Block(threads), design_(design) {}
 
     void multiply(const Matrix& coefs, double* out) override {
-      design_.multiply(*this, panel_of(coefs), true, out);
+      design_.multiply(*this, panel_of(coefs), coefs.rows(), out);
     }
     void add_cross(const double* values, Matrix& sums) override {
       design_.add_cross(*this, {values, sums.cols(), stride}, true, sums.data(), sums.rows());

@@ -99,6 +99,7 @@ class DenseDesign final : public Design {
     void leverages(const Matrix& whitener, double* out) override {
       const Panel<double> x = tile();
       std::fill_n(out, size, 0.0);
+      if (data->partialled_forms != nullptr) std::copy_n(data->partialled_forms + first_row, count, out);
       Poller poll(pool);
       for (Index first = 0; first < x.cols; first += wide_group) {
         add_row_norms(x, size, panel_of(whitener), first, out);

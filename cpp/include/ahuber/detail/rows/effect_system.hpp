@@ -38,6 +38,13 @@ class EffectSystem {
   const EffectLayout& layout() const { return layout_; }
   const Vector& weights() const { return weights_; }
 
+  /// The weight in each level.
+  Vector level_weights() const {
+    Vector sums = Vector::Zero(layout_.size());
+    layout_.scatter(weights_.data(), true, 0, layout_.rows(), sums.data());
+    return sums;
+  }
+
   /// The count of independent effects. It is exact for two factors, and otherwise at least the true one.
   Index rank() const {
     return layout_.groups +
@@ -83,6 +90,43 @@ class EffectSystem {
 
   double squared_norm(const double* column) const {
     return (Eigen::Map<const Eigen::ArrayXd>(column, layout_.rows()).square() * weights_.array()).sum();
+  }
+
+  /// Each row's leverage on the effects, over its weight. Where S is not factored, its diagonal stands for
+  /// it.
+  Vector leverage_forms() const {
+    Vector forms =
+        per_group_weight_(Eigen::Map<const Eigen::ArrayXi>(layout_.row_slots[0].data(), layout_.rows()) -
+                          static_cast<Code>(layout_.minors));
+    const Matrix inverse = direct_ ? direct_->inverse(pool_) : Matrix();
+    const std::vector<std::vector<Code>>& slots = layout_.row_slots;
+    // With m the group's mean of the dummies d, (d - m)' S^-1 (d - m) = d' S^-1 d - 2 d' S^-1 m + m' S^-1 m.
+    Vector along_mean(layout_.minors);
+    for_each_group_cells(1, slots.size(), [&](const std::vector<Cell>& cells, Index group) {
+      const double per_weight = per_group_weight_[group];
+      const auto entry = [&](Index one, Index other) {
+        if (direct_) return inverse(one, other);
+        return one == other && diagonal_[one] > 0 ? 1 / diagonal_[one] : 0.0;
+      };
+      double of_mean = 0;
+      for (const Cell& right : cells) {
+        double sum = direct_ ? 0 : entry(right.node, right.node) * right.weight;
+        for (std::size_t k = 0; direct_ && k < cells.size(); ++k)
+          sum += inverse(cells[k].node, right.node) * cells[k].weight;
+        along_mean[right.node] = sum * per_weight;
+        of_mean += along_mean[right.node] * right.weight * per_weight;
+      }
+      for (Index row = layout_.group_starts[group]; row < layout_.group_starts[group + 1]; ++row) {
+        if (weights_[row] == 0) continue;
+        forms[row] += of_mean;
+        for (std::size_t right = 1; right < slots.size(); ++right) {
+          forms[row] -= 2 * along_mean[slots[right][row]];
+          for (std::size_t left = 1; left < slots.size(); ++left)
+            forms[row] += entry(slots[left][row], slots[right][row]);
+        }
+      }
+    });
+    return forms;
   }
 
  private:
@@ -180,7 +224,7 @@ class EffectSystem {
     return unit * solution;
   }
 
-  /// Calls `visit(cells, 1 / weight)` for each linking group, with its weight in each of its levels of the
+  /// Calls `visit(cells, group)` for each linking group, with its weight in each of its levels of the
   /// factors from `first` to `end`.
   template <class Visit>
   void for_each_group_cells(std::size_t first, std::size_t end, const Visit& visit) const {
@@ -198,7 +242,7 @@ class EffectSystem {
       }
       for (Cell& cell : cells) cell.weight = std::exchange(merged[cell.node], 0.0);
       poll(stop - begin + static_cast<Index>(cells.size() * cells.size()));
-      visit(cells, per_group_weight_[group]);
+      visit(cells, group);
     });
   }
 
@@ -227,10 +271,10 @@ class EffectSystem {
     }
     Vector least_pivots = least_share * matrix.diagonal();
     least_pivots(layout_.redundant).setConstant(infinity);
-    for_each_group_cells(1, slots.size(), [&](const std::vector<Cell>& cells, double per_weight) {
+    for_each_group_cells(1, slots.size(), [&](const std::vector<Cell>& cells, Index group) {
       for (const Cell& right : cells) {
         double* column = matrix.col(right.node).data();
-        const double share = right.weight * per_weight;
+        const double share = right.weight * per_group_weight_[group];
         for (const Cell& left : cells) column[left.node] -= share * left.weight;
       }
     });
@@ -241,10 +285,10 @@ class EffectSystem {
   void choose_preconditioner() {
     diagonal_.setZero(layout_.minors);
     for (std::size_t k = 1; k < layout_.row_slots.size(); ++k) {
-      for_each_group_cells(k, k + 1, [&](const std::vector<Cell>& cells, double per_weight) {
+      for_each_group_cells(k, k + 1, [&](const std::vector<Cell>& cells, Index group) {
         if (cells.size() < 2) return;
         for (const Cell& cell : cells)
-          diagonal_[cell.node] += cell.weight * std::max(1 - cell.weight * per_weight, epsilon);
+          diagonal_[cell.node] += cell.weight * std::max(1 - cell.weight * per_group_weight_[group], epsilon);
       });
     }
     const Vector trial = sum_batches([&](Index first, Index count, double* values) {
@@ -256,8 +300,7 @@ class EffectSystem {
     if (conjugate_gradients(trial, round_tolerance, 0, most_diagonal_steps, solution)) return;
     approximate_.emplace(layout_.minors);
     for (std::size_t k = 1; k < layout_.row_slots.size(); ++k)
-      for_each_group_cells(k, k + 1,
-                           [&](std::vector<Cell>& cells, double) { approximate_->add_star(cells); });
+      for_each_group_cells(k, k + 1, [&](std::vector<Cell>& cells, Index) { approximate_->add_star(cells); });
     approximate_->factor(pool_);
   }
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "ahuber/detail/data/predict.hpp"
 #include "ahuber/detail/rows/absorbed_design.hpp"
 #include "ahuber/detail/unpenalized/problem.hpp"
 
@@ -23,12 +24,12 @@ namespace detail {
 /// matrix. It is only a change of coordinates, since the effects are still solved with the slopes.
 class AbsorbedRows {
  public:
-  AbsorbedRows(const Dataset& data, const CommonOptions& options, ThreadPool& pool)
+  AbsorbedRows(const Dataset& data, const Labels& labels, const CommonOptions& options, ThreadPool& pool)
       : data_(data),
         pool_(pool),
         weight_type_(options.weight_type),
         bounds_(check_rows(data, options, pool)),
-        layout_(data, weight_type_, pool) {
+        layout_(data, labels, weight_type_, pool) {
     auto effects = std::make_shared<EffectBlock>(EffectBlock{{layout_, normalised_weights(), pool}, {}});
     const EffectSystem& system = effects->system;
     Matrix x = read_columns();
@@ -41,16 +42,15 @@ class AbsorbedRows {
     design_ = std::make_shared<AbsorbedDesign>(layout_, std::move(x), std::move(coordinates));
 
     gram_->fingerprint = fingerprint(data.x, pool);
-    gram_->magnitudes.conservativeResizeLike(Vector::Zero(scales.size() + layout_.minors));
-    layout_.scatter(system.weights().data(), false, 0, layout_.rows(),
-                    gram_->magnitudes.data() + scales.size());
-    gram_->magnitudes.tail(layout_.minors) /= n_;
+    gram_->magnitudes.conservativeResize(scales.size() + layout_.minors);
+    gram_->magnitudes.tail(layout_.minors) = system.level_weights().head(layout_.minors) / n_;
     gram_->effects = std::move(effects);
   }
   AbsorbedRows(const AbsorbedRows&) = delete;
   AbsorbedRows& operator=(const AbsorbedRows&) = delete;
   ~AbsorbedRows() = default;
 
+  const Dataset& data() const { return data_; }
   const EffectLayout& layout() const { return layout_; }
   const AbsorbedDesign& design() const { return *design_; }
   const EffectSystem& system() const { return gram_->effects->system; }
@@ -78,7 +78,20 @@ class AbsorbedRows {
   Vector effects(const Vector& working, const Vector& coef, const Vector& medians) const {
     Vector values = working.tail(layout_.size()) - loadings_.lazyProduct(coef);
     values.tail(layout_.groups) += medians;
+    require(values.allFinite(), "y is so large beside X that the effects overflow");
     return values;
+  }
+
+  /// clip(x)'coef in each of the caller's rows; empty if none is a singleton.
+  Vector singleton_terms(const Vector& coef) const {
+    Vector terms = Vector::Zero(layout_.singletons.empty() ? 0 : data_.rows());
+    if (terms.size() == 0) return terms;
+    const auto stop_with_pool = [this] {
+      pool_.poll();
+      return false;
+    };
+    predict_into(data_.x, coef, Vector::Zero(1), bounds_, {1, stop_with_pool}, terms.data());
+    return terms;
   }
 
  private:
@@ -110,17 +123,34 @@ class AbsorbedRows {
   }
 
   Matrix read_columns() const {
-    const ColumnTransform transform{bounds_, {}, {}};
+    require_finite(data_.x);
     Matrix x = AbsorbedDesign::allocate(layout_, cols_of(data_.x));
-    for (Index col = 0; col < x.cols() && !bounds_.empty(); ++col)
-      x.col(col).head(layout_.rows()).setConstant(transform.clip(0, col));
-    std::vector<Code> places(data_.rows(), -1);
-    for (Code row = 0; row < layout_.rows(); ++row) places[layout_.source_rows[row]] = row;
-    for_each_entry(data_.x, pool_, [&](Index row, Index col, double value) {
-      if (!std::isfinite(value)) throw_not_finite("X", value, row, col);
-      if (places[row] >= 0) x(places[row], col) = transform.clip(value, col);
-    });
+    std::visit([&](const auto& given) { copy_rows(given, x); }, data_.x);
+    for (Index col = 0; col < x.cols() && !bounds_.empty(); ++col) {
+      auto values = x.col(col).head(layout_.rows());
+      values = values.cwiseMax(bounds_.lower[col]).cwiseMin(bounds_.upper[col]);
+    }
     return x;
+  }
+
+  template <class Scalar>
+  void copy_rows(const DenseView<Scalar>& given, Matrix& x) const {
+    constexpr Index height = 1024;
+    const auto task = [&](Index index, int) {
+      const Index end = std::min((index + 1) * height, layout_.rows());
+      for (Index col = 0; col < x.cols(); ++col) {
+        for (Index row = index * height; row < end; ++row) x(row, col) = given(layout_.source_rows[row], col);
+      }
+    };
+    pool_.run(divide_up(layout_.rows(), height), task, x.rows() > parallel_rows);
+  }
+
+  void copy_rows(const SparseView& given, Matrix& x) const {
+    std::vector<Code> places(given.rows, -1);
+    for (Code row = 0; row < layout_.rows(); ++row) places[layout_.source_rows[row]] = row;
+    for_each_entry(given, pool_, [&](Index row, Index col, double value) {
+      if (places[row] >= 0) x(places[row], col) = value;
+    });
   }
 
   Vector scale_columns(Matrix& x) const {

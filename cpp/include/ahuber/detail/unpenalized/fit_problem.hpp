@@ -25,7 +25,8 @@ struct Coefficients {
 
   Coefficients(const UnpenalizedProblem& problem, const Vector& working) {
     const WorkingCoordinates& coordinates = problem.rows.coordinates();
-    const Vector standardized = problem.gram->least_norm(coordinates.expand(working), problem.rows.pool());
+    const Vector standardized =
+        problem.gram->least_norm(coordinates.expand(working.head(coordinates.size())), problem.rows.pool());
     coef = standardized.tail(coordinates.centre.size()).cwiseProduct(coordinates.scale);
     if (coordinates.intercept)
       intercept = problem.rows.scaling().y_centre + (standardized[0] - coef.dot(coordinates.centre));
@@ -60,8 +61,8 @@ inline Solution apply_tuning_free(UnpenalizedProblem& problem, SolverLimits limi
   Solution solution =
       solve_from_constant(problem, Threshold::censored(tuning_free_z(problem, metric)), limits);
   fit.working.mean = solution.coefs;
-  // With no slopes the fit is already that mean.
-  if (metric.has_constant() && metric.slopes() > 0 && !interpolates(problem))
+  // A constant alone is already that mean.
+  if (metric.has_constant() && problem.gram->rank() > 1 && !interpolates(problem))
     shift_level(metric, ResidualTail(problem, solution, solution.tau).published_step(), fit.working);
   return solution;
 }

@@ -24,19 +24,17 @@ inline std::uint64_t fingerprint(const EffectLayout& layout) {
 class LevelEffects {
  public:
   explicit LevelEffects(const AbsorbedRows& rows)
-      : layout_(rows.layout()), shares_(Vector::Zero(layout_.size())) {
-    layout_.scatter(rows.weights().data(), true, 0, layout_.rows(), shares_.data());
+      : rows_(rows), layout_(rows.layout()), shares_(rows.system().level_weights()) {
     blank_ = {{}, static_cast<Index>(layout_.singletons.size()), rows.system().rank(), fingerprint(layout_)};
     std::vector<Index> firsts{0};
     for (const EffectLayout::Factor& factor : layout_.factors)
       firsts.push_back(firsts.back() + factor.level_count());
     Components parts(firsts.back());
     for (std::size_t k = 1; k < layout_.factors.size(); ++k) {
-      const auto connect = [&](Code row) {
-        parts.connect(layout_.factors[0].codes[row], firsts[k] + layout_.factors[k].codes[row]);
-      };
-      for (const Code row : layout_.source_rows) connect(row);
-      for (const EffectLayout::Singleton& singleton : layout_.singletons) connect(singleton.row);
+      for (Index row = 0; row < rows.data().rows(); ++row) {
+        if (rows.data().weight(row) > 0)
+          parts.connect(layout_.factors[0].codes[row], firsts[k] + layout_.factors[k].codes[row]);
+      }
     }
     for (std::size_t k = 0; k < layout_.factors.size(); ++k) {
       FactorEffects& factor =
@@ -49,9 +47,9 @@ class LevelEffects {
   /// Everything but the values.
   const Effects& blank() const { return blank_; }
 
-  /// Sets the `field` of each factor. `remainders` is y - X coef in the caller's rows, if any is a singleton.
-  void fill(Effects& out, Vector FactorEffects::* field, const Vector& effects,
-            const Vector& remainders) const {
+  /// Sets the `field` of each factor, for the response `y` and the slopes `coef`.
+  void fill(Effects& out, Vector FactorEffects::* field, const Vector& effects, const double* y,
+            const Vector& coef) const {
     for (std::size_t k = 0; k < out.factors.size(); ++k) {
       const std::vector<Code>& slots = layout_.factors[k].slots;
       out.factors[k].*field = Vector::NullaryExpr(static_cast<Index>(slots.size()), [&](Index level) {
@@ -60,12 +58,13 @@ class LevelEffects {
     }
     for (std::size_t k = 1; k < out.factors.size(); ++k)
       centre(k, out.factors[k].*field, out.factors[0].*field);
+    const Vector terms = rows_.singleton_terms(coef);
     // In reverse, each finds its other levels either known, or seen nowhere else.
     for (auto singleton = layout_.singletons.rbegin(); singleton != layout_.singletons.rend(); ++singleton) {
       const auto effect = [&](std::size_t k) -> double& {
         return (out.factors[k].*field)[layout_.factors[k].codes[singleton->row]];
       };
-      double rest = remainders[singleton->row];
+      double rest = y[singleton->row] - terms[singleton->row];
       for (std::size_t k = 0; k < out.factors.size(); ++k) {
         if (std::isnan(effect(k))) effect(k) = 0;
         rest -= effect(k);
@@ -93,6 +92,7 @@ class LevelEffects {
     first += means(blank_.factors[0].components);
   }
 
+  const AbsorbedRows& rows_;
   const EffectLayout& layout_;
   /// The weight in each slot.
   Vector shares_;

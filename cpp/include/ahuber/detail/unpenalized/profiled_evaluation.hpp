@@ -50,7 +50,7 @@ class ProfiledEvaluation {
     double *scores = block.scratch(3), *outside = scores + block.stride, *inside = outside + block.stride;
     for (Index k = 0; k < pass_.coefs.cols(); ++k) {
       const Probe& probe = pass_.probes[k];
-      design_.multiply(block, panel_of(pass_.coefs).middle(k, 1), false, scores);
+      design_.multiply(block, panel_of(pass_.coefs).middle(k, 1), pass_.coefs.rows(), scores);
       add_group_effects(block, {probe.tau}, effects_[k], scores, outside);
       if (probe.with_hessian) {
         weigh_rows(block, {probe.tau}, std::max(probe.damping, least_damping), scores, inside);

@@ -3,14 +3,47 @@
 #include <optional>
 #include <vector>
 
+#include "ahuber/detail/unpenalized/level_effects.hpp"
 #include "ahuber/detail/unpenalized/wide.hpp"
 
 namespace ahuber::detail {
+
+/// Returns `fit_one(y)` for `count` responses that follow one another from `data.y`.
+template <class FitOne>
+std::vector<Fit> for_each_response(const Dataset& data, Index count, ThreadPool& pool,
+                                   const FitOne& fit_one) {
+  std::vector<Fit> fits(count);
+  // A few responses use the threads better within each fit than across them.
+  pool.run(
+      count, [&](Index k, int) { fits[k] = fit_one(data.y + k * data.rows()); },
+      count > 1 && count >= 4 * Index{pool.size()});
+  return fits;
+}
+
+inline std::vector<Fit> fit_absorbed(const Dataset& data, Index count, const Options& options,
+                                     ThreadPool& pool) {
+  if (!options.groups.empty()) require_rows("groups", static_cast<Index>(options.groups.size()), data.rows());
+  const AbsorbedRows rows(data, options.absorb, options, pool);
+  const LevelEffects levels(rows);
+  const Options of_kept_rows{{options}, rows.layout().select(options.groups), {}};
+  return for_each_response(data, count, pool, [&](const double* y) {
+    Vector medians;
+    UnpenalizedProblem problem = rows.problem(y, medians);
+    Fit fit = fit_problem(problem, of_kept_rows);
+    fit.effects = levels.blank();
+    levels.fill(fit.effects, &FactorEffects::values, rows.effects(fit.working.mean, fit.coef, medians), y,
+                fit.coef);
+    levels.fill(fit.effects, &FactorEffects::huber_values,
+                rows.effects(fit.working.huber, fit.huber_coef, medians), y, fit.huber_coef);
+    return fit;
+  });
+}
 
 /// Fits `count` responses that follow one another from `data.y`, sharing all work on X.
 inline std::vector<Fit> fit_responses(const Dataset& data, Index count, const Options& options,
                                       ThreadPool& pool) {
   options.check(cols_of(data.x));
+  if (options.absorb.cols() > 0) return fit_absorbed(data, count, options, pool);
   std::optional<WideDesign> wide;
   Options direct = options;
   if (WideDesign::suits(data.x)) {
@@ -20,19 +53,13 @@ inline std::vector<Fit> fit_responses(const Dataset& data, Index count, const Op
   UnpenalizedProblem first =
       prepare_problem(PassRunner({wide ? wide->products() : data.x, data.y, data.weights}, pool), direct);
   if (wide) wide->describe(first, data.x);
-  std::vector<Fit> fits(count);
-  const auto task = [&](Index k, int) {
-    if (count == 1) {
-      fits[k] = fit_problem(first, direct);
-    } else {
-      UnpenalizedProblem problem = with_response(first, data.y + k * data.rows(), direct.weight_type);
-      fits[k] = fit_problem(problem, direct);
-    }
-    if (wide) wide->restore(fits[k]);
-  };
-  // A few responses use the threads better within each fit than across them.
-  pool.run(count, task, count > 1 && count >= 4 * Index{pool.size()});
-  return fits;
+  return for_each_response(data, count, pool, [&](const double* y) {
+    std::optional<UnpenalizedProblem> other;
+    if (count > 1) other = with_response(first, y, direct.weight_type);
+    Fit fit = fit_problem(other ? *other : first, direct);
+    if (wide) wide->restore(fit);
+    return fit;
+  });
 }
 
 }  // namespace ahuber::detail

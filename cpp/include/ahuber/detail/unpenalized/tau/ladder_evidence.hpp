@@ -16,6 +16,8 @@ struct EvidencePass {
   /// One column or entry for each rung.
   Matrix coefs;
   Vector taus, levels;
+  /// With absorbed effects, the first rows of `coefs`: g then leaves the effects out. It does not travel.
+  Matrix slopes;
   /// A row moves the level by its score times this and tau: one over the weight inside, less the parameters.
   Vector influences;
   /// The last rung's |r| is capped at this when it measures a row's spread.
@@ -91,10 +93,12 @@ struct EvidencePass {
 
   void add(Block& block, Summary& summary) const {
     const Index count = coefs.cols();
-    double *fitted = block.scratch(count + 2), *spare = fitted + count * block.stride;
+    double *fitted = block.scratch(count + 2 + slopes.cols()), *spare = fitted + count * block.stride;
+    double* by_slopes = slopes.size() > 0 ? spare + 2 * block.stride : fitted;
+    if (slopes.size() > 0) block.multiply(slopes, by_slopes);
     block.multiply(coefs, fitted);
     for (Index rung = 0; rung < count; ++rung) {
-      add_step(block, fitted, rung, spare, summary.rungs.col(rung).data());
+      add_step(block, fitted, by_slopes, rung, spare, summary.rungs.col(rung).data());
       add_clusters(block, rung, spare, summary.clusters);
     }
     add_spread(block, spare - block.stride, summary);
@@ -109,13 +113,14 @@ struct EvidencePass {
   Doubles variance_weight_of(Doubles weight) const { return frequency_weights ? weight : weight * weight; }
 
   /// Leaves w a and w g a in `changes`. The first rung's step is from itself.
-  void add_step(const Block& block, const double* fitted, Index rung, double* changes, double* out) const {
+  void add_step(const Block& block, const double* fitted, const double* by_slopes, Index rung,
+                double* changes, double* out) const {
     const Index upper = std::max<Index>(rung - 1, 0);
     const HuberLoss lower_loss{taus[rung]}, upper_loss{taus[upper]};
     const Doubles per_lower = Doubles::all(1 / taus[rung]), per_upper = Doubles::all(1 / taus[upper]);
     const Doubles lower_influence = Doubles::all(influences[rung] * (taus[rung] / taus[upper]));
     const Doubles upper_influence = Doubles::all(influences[upper]);
-    const Doubles shift = Doubles::all(levels[upper] - levels[rung]);
+    const Doubles shift = Doubles::all(slopes.size() > 0 ? 0 : levels[upper] - levels[rung]);
     Doubles sums[rung_sums];
     unroll<rung_sums>([&](int sum) { sums[sum] = Doubles::zero(); });
     for (Index row = 0; row < block.size; row += Doubles::width) {
@@ -124,7 +129,9 @@ struct EvidencePass {
       const Doubles upper_fit = Doubles::load(fitted + upper * block.stride + row);
       const Doubles u = lower_loss.score(y - lower_fit) * per_lower;
       const Doubles upper_u = upper_loss.score(y - upper_fit) * per_upper;
-      const Doubles g = where_weighted(w, (upper_fit - lower_fit - shift) * per_upper);
+      const Doubles moved = Doubles::load(by_slopes + upper * block.stride + row) -
+                            Doubles::load(by_slopes + rung * block.stride + row);
+      const Doubles g = where_weighted(w, (moved - shift) * per_upper);
       const Doubles a = upper_influence * upper_u - lower_influence * u;
       const Doubles v = variance_weight_of(w), v_along = v * g * g, w_along = w * g * g;
       sums[squares] += v * u * u;

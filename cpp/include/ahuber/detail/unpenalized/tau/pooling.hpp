@@ -123,11 +123,16 @@ struct GroupGapPass {
 };
 
 /// Moves `pooled`, a change of the coefficients, part of the way to `own`: by the retention in every
-/// direction, and by as much again along the fit's own slopes, where bias would shrink every effect.
+/// direction, and by as much again along the fit's own slopes, where bias would shrink every effect. An
+/// absorbed level keeps all of its own.
 inline Vector retain(const Pooling& pooling, const SlopeMetric& metric, const Vector& pooled,
                      const Vector& own) {
   const Vector gap = own - pooled;
-  return pooled + pooling.retention * (gap + metric.product(pooling.direction, gap) * pooling.tilt);
+  Vector moved = own;
+  moved.head(metric.columns()) =
+      (pooled + pooling.retention * (gap + metric.product(pooling.direction, gap) * pooling.tilt))
+          .head(metric.columns());
+  return moved;
 }
 
 /// No group is left further than this from its own mean, in its own standard errors.

@@ -33,6 +33,13 @@ inline constexpr double most_spread_gradient = 0.62;
 /// Residuals measure the spread up to this many times the bulk's tau, so that gross errors do not.
 inline constexpr double spread_cap_in_taus = 4;
 
+/// Absorbed groups count as alike once they are shown to explain less than this share of the spread's
+/// variance.
+inline constexpr double most_spread_between = 0.25;
+/// An effect passes each row's noise to the others, so residuals show its spread only if the effects leave
+/// this share of the rows free: groups of about six.
+inline constexpr double least_share_beside_effects = 0.8;
+
 /// The normal deviate that is as rare as `squared_length`, for a vector whose d independent parts have the
 /// variances (`largest`, `typical`, `typical`, ...): Satterthwaite's chi-squared, by Wilson and Hilferty.
 inline double normal_deviate(double squared_length, double largest, double typical, double d) {
@@ -82,6 +89,8 @@ class RouteFinder {
     if (count_ == 1) return pooled("ties or few rows leave no bulk to lean on");
     if (largest_over_steps(&RouteFinder::slope_drift) > least_evidence + extra_evidence_)
       return pooled("the slopes drift as tau falls");
+    if (problem_.gram->effects && !groups_share_a_spread())
+      return pooled("the absorbed groups may differ in spread");
     const double z = ladder_.level(best_);
     if (is_symmetric()) return {Route::symmetric, "the noise shows no skew", z};
     if (!metric_.has_constant()) return pooled("the noise is skewed, and the model has no constant");
@@ -97,6 +106,8 @@ class RouteFinder {
     // slopes.
     if (weight_apart() > std::log(n_) && margin < proportional_gradient())
       return {Route::independent, "values that stand apart from the rest do not follow X", z, gradient};
+    if (problem_.gram->effects && freedom(problem_) < least_share_beside_effects * n_)
+      return pooled("the noise is skewed, and small groups hide how its spread changes");
     if (normal_deviate(square(metric_.length(gradient)), noise, noise, metric_.slopes()) >
         least_evidence + extra_evidence_)
       return pooled("the noise is skewed, and its spread changes with X");
@@ -141,6 +152,11 @@ class RouteFinder {
       pass.taus[rung] = fit.tau;
       pass.levels[rung] = metric_.level(fit.coefs);
       pass.influences[rung] = 1 / std::max(fit.inside_weight - (n_ - freedom(problem_)), 1.0);
+    }
+    if (const auto& effects = problem_.gram->effects) {
+      pass.slopes = pass.coefs.topRows(problem_.gram->factor.size());
+      // Effects shrink the scores by this, and the weight inside by its square.
+      pass.influences *= std::sqrt(1 - static_cast<double>(effects->system.rank()) / n_);
     }
     const double bulk_tau = pass.taus[count_ - 1];
     pass.spread_cap = std::min(pass.taus[std::max<Index>(count_ - 2, 0)], spread_cap_in_taus * bulk_tau);
@@ -205,6 +221,28 @@ class RouteFinder {
     const double typical = sum(EvidencePass::change, rung),
                  largest = metric_.slopes() > 1 ? std::max(along, typical) : along;
     return normal_deviate(square(gap) / design_effect(rung, true), largest, typical, metric_.slopes());
+  }
+
+  /// Residuals in a small group look symmetric whatever the noise, and clipping takes weight from the noisier
+  /// groups, whose slopes may differ. So the groups must be shown to explain little of the spread m. By
+  /// chance, one of T rows explains T / (T - 1) of its variance, which for pairs is all of it.
+  bool groups_share_a_spread() const {
+    const EffectSystem& system = problem_.gram->effects->system;
+    const EffectLayout& layout = system.layout();
+    const Vector weights = system.level_weights().tail(layout.groups);
+    const double mean = spread(EvidencePass::size) / n_;
+    double between = 0, chance = 0;
+    layout.for_each_group(0, layout.rows(), [&](Index group, Index begin, Index end) {
+      const double weight = weights[group],
+                   sum = sums_.spread_cross(sums_.spread_cross.rows() - layout.groups + group, 0);
+      const double rows =
+          problem_.response.frequency_weights ? std::max(weight, 2.0) : static_cast<double>(end - begin);
+      between += square(sum - mean * weight) / weight;
+      chance += rows / (rows - 1) * spread(EvidencePass::variance_weight) / square(n_);
+    });
+    const double share = between / (spread(EvidencePass::size_squared) - n_ * square(mean));
+    const double error = chance * std::sqrt(2 / static_cast<double>(layout.groups));
+    return share + least_evidence * error - chance < most_spread_between * std::max(1 - chance, 0.0);
   }
 
   bool is_symmetric() const {

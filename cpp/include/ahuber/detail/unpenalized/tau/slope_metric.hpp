@@ -54,28 +54,36 @@ struct ConstantPass {
 };
 
 /// Measures working coefficients by their fitted values. A full set of dummies or a column of ones counts as
-/// an intercept, so that one model gives one fit.
+/// an intercept, so that one model gives one fit. Absorbed effects are part of the level, and not slopes.
 class SlopeMetric {
  public:
   explicit SlopeMetric(UnpenalizedProblem& problem)
       : gram_(*problem.gram), root_n_(std::sqrt(problem.response.n)), constant_(find_constant(problem)) {
     if (has_constant()) whitened_constant_ = whiten(constant_);
+    if (gram_.effects) effect_shares_ = gram_.effects->system.level_weights() / problem.response.n;
   }
 
+  /// The working coefficients that are not absorbed effects.
+  Index columns() const { return gram_.factor.size(); }
   bool has_constant() const { return constant_.size() > 0; }
   /// The coefficients that predict 1 in every row; empty if there are none.
   const Vector& constant() const { return constant_; }
   /// d, the count of independent slopes.
-  double slopes() const { return static_cast<double>(gram_.factor.rank() - (has_constant() ? 1 : 0)); }
+  double slopes() const {
+    return static_cast<double>(gram_.factor.rank() - (has_constant() && !gram_.effects ? 1 : 0));
+  }
 
   /// The mean of the fitted values, or 0 in a model with no constant.
   double level(const Vector& coefs) const {
+    if (gram_.effects) return effect_shares_.dot(coefs.tail(effect_shares_.size()));
     return has_constant() ? whitened_constant_.dot(whiten(coefs)) : 0;
   }
 
   /// The same slopes at a level of 0.
-  Vector centred(const Vector& coefs) const {
-    return has_constant() ? Vector(coefs - level(coefs) * constant_) : coefs;
+  Vector centred(Vector coefs) const {
+    coefs.tail(coefs.size() - columns()).setZero();
+    if (has_constant() && !gram_.effects) coefs -= level(coefs) * constant_;
+    return coefs;
   }
 
   /// The mean product of two fits' values. One of them must be `centred`.
@@ -85,10 +93,17 @@ class SlopeMetric {
   double length(const Vector& coefs) const { return whiten(centred(coefs)).stableNorm(); }
 
  private:
-  Vector whiten(const Vector& coefs) const { return gram_.factor.root_times(coefs / root_n_); }
+  Vector whiten(const Vector& coefs) const {
+    return gram_.factor.root_times(coefs.head(columns()) / root_n_);
+  }
 
   static Vector find_constant(UnpenalizedProblem& problem) {
     if (problem.rows.coordinates().intercept) return Vector::Unit(problem.rows.columns(), 0);
+    if (const auto& effects = problem.gram->effects) {
+      Vector coefs = Vector::Zero(problem.rows.columns());
+      coefs.tail(effects->system.layout().groups).setOnes();
+      return coefs;
+    }
     // Root mean squares of what is left of the constant. Shares that add up to 1 in float32 leave 1e-7.
     constexpr double spanned = 1e-6, exact = 1e-14, hopeless = 1e-2;
     constexpr int most_refinements = 4;
@@ -105,7 +120,7 @@ class SlopeMetric {
 
   const GramFactor& gram_;
   double root_n_;
-  Vector constant_, whitened_constant_;
+  Vector constant_, whitened_constant_, effect_shares_;
 };
 
 }  // namespace ahuber::detail
