@@ -115,20 +115,22 @@ TEST_CASE("z is held where the censored equation has a useful root") {
   CHECK(feasible_z(7, 1000, 999, 990) == 0.5);
 }
 
-TEST_CASE("the mean step is light unless a few values stand far apart") {
-  CHECK(light_z({90, 9, 8, 7, 6}, 100) == 2);
-  CHECK(light_z({900, 900, 900, 900, 6}, 100) == doctest::Approx(std::log(100)));
-  CHECK(light_z({900, 900, 900, 900, 900, 6}, 100) == 2);
-  CHECK(light_z({900, 1}, 4) == 2);
+TEST_CASE("sentinels are up to log n values that stand far above the next") {
+  CHECK(find_sentinels({{90, 1}, {9, 1}, {8, 1}}, 100, 0).count == 0);
+  CHECK(find_sentinels({{1e6, 1}, {900, 3}, {6, 1}}, 100, 0).count == 4);
+  CHECK(find_sentinels({{1e6, 1}, {900, 4}, {6, 1}}, 100, 0).least == 1e6);
+  CHECK(find_sentinels({{900, 3}, {0, 97}}, 100, 97).count == 0);
+}
 
-  Sample sample(501);
+TEST_CASE("the mean step leaves sentinels at the fit's cap") {
+  Sample sample(501), capped(501);
   const double n = sample.n();
-  CHECK(sample.weighted().largest_magnitudes(n) ==
-        std::vector<double>(sample.repeated.rbegin(), sample.repeated.rbegin() + light_z_ranks(n)));
-  CHECK(sample.weighted().light_mean(n, 0) == sample.weighted().censored_mean(2 / n));
-  sample.values[2] = 1e90;
-  CHECK(sample.weighted().light_mean(n, 0) == sample.weighted().censored_mean(std::log(n) / n));
-  CHECK(std::abs(sample.weighted().light_mean(n, 0)) < 2);
+  CHECK(sample.weighted().light_mean(n, 0, 3) == sample.weighted().censored_mean(2 / n));
+  // Their weights add up to 6, just under log n.
+  sample.values.head(3) << 1e90, -1e9, 1e9;
+  capped.values.head(3) << 3, -3, 3;
+  CHECK(sample.weighted().sentinels(n, 0).count == doctest::Approx(6));
+  CHECK(sample.weighted().light_mean(n, 0, 3) == capped.weighted().censored_mean(2 / n));
 }
 
 TEST_CASE("log gamma and the F quantiles match the library's and the tables'") {

@@ -115,12 +115,13 @@ def test_covariance_follows_its_definition(X, n):
     X[:2, 4] = 1e5, -1e6
     deviations, columns = [], []
     for x in X.T:
-        offsets = x - censored_mean(x, np.log(n))
+        offsets = x - censored_mean(x, np.log(n) + 2)
         top = np.sort(offsets**2)[::-1][: int(np.log(n)) + 1]
-        light, threshold = clipped_at_level(offsets, np.log(n) if (top[:-1] > 20 * top[1:]).any() else 2)
+        sentinels = max(np.flatnonzero(top[:-1] > 20 * top[1:]) + 1, default=0)
+        light, threshold = clipped_at_level(offsets, 2 + sentinels)
         threshold = max(threshold, 4 * np.sqrt(np.mean(light**2)))
         deviations.append(np.clip(offsets, -threshold, threshold).std(ddof=1))
-        columns.append(clipped_at_level(offsets, np.log(n))[0])
+        columns.append(clipped_at_level(offsets, np.log(n) + sentinels)[0])
     assert_allclose(
         ah.huber_covariance(X), np.corrcoef(columns) * np.outer(deviations, deviations), rtol=1e-8
     )
@@ -135,6 +136,20 @@ def test_variances_of_normal_data_are_the_samples(n):
 def test_variances_of_five_normal_rows_are_right_on_average():
     X = np.random.default_rng(5).standard_normal((5, 2000))
     assert np.diag(ah.huber_covariance(X)).mean() == pytest.approx(X.var(axis=0, ddof=1).mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("sentinel", [999999, 1e300])
+def test_log_n_sentinels_leave_a_covariance_near_the_clean_one(sentinel):
+    X = correlated_rows(np.random.default_rng(8), 1100, np.array([[1, 0.8], [0.8, 1]]))
+    clean = np.cov(X.T)
+    X[:7, 0] = sentinel
+    assert_allclose(ah.huber_covariance(X), clean, atol=0.3)
+
+
+def test_more_huge_values_than_sentinels_count_in_full():
+    x = np.random.default_rng(9).standard_normal(1100)
+    x[:8] = 1e120
+    assert ah.huber_covariance(x)[0, 0] == pytest.approx(x.var(ddof=1))
 
 
 def test_an_entry_depends_on_its_two_columns_alone(X):

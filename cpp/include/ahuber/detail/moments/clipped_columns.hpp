@@ -90,8 +90,8 @@ class ClippedColumns {
  private:
   /// Normal data seldom pass this many standard deviations, so their variances are the sample's.
   static constexpr double least_variance_threshold = 4;
-  /// In units of the mean's tau. Every threshold is lower, and fourth powers stay finite.
-  static constexpr double largest_offset = 1e50;
+  /// Squares are held to this, so that their own squares are finite. It moves no threshold under its root.
+  static constexpr double largest_square = 1e100;
   static constexpr Index long_column = 100'000;
 
   template <class Task>
@@ -118,32 +118,44 @@ class ClippedColumns {
     return {centre, length};
   }
 
+  /// Offsets from the mean at which to clip, in multiples of `unit`.
+  struct Thresholds {
+    double unit, for_variance, for_correlations;
+  };
+
   /// A threshold c solves the censored equation for the squares, sum min((x - mean)^4 / c^4, 1) = z.
+  /// Sentinels are added to z, so that they leave the rest its usual level.
+  Thresholds thresholds_of(Index col, const Location& location, double unit) {
+    Vector squares = Vector::Zero(values_.rows());
+    squares.head(rows_) = ((column(col) - location.mean) / unit).square().min(largest_square);
+    const WeightedSample sample = sample_of(squares);
+    const double sentinels = sample.sentinels(n(), location.tied).count;
+    const auto squared_threshold = [&](double z) {
+      pool_.poll();
+      return sample.censored_tau(0, feasible_z(z + sentinels, n(), location.tied, n() - 1) / n());
+    };
+    const double light = squared_threshold(light_level);
+    if (square(light) > largest_square) return thresholds_of(col, location, unit * std::sqrt(light));
+    const double deviation = std::sqrt(squares.cwiseMin(light).sum() / n());
+    return {unit, std::max(std::sqrt(light), least_variance_threshold * deviation),
+            std::sqrt(squared_threshold(std::log(n())))};
+  }
+
   void clip_for_variance(Index col) {
-    const Location location = locate(&values_(0, col), rows_, rows_, pool_);
-    require(std::isfinite(location.tau), "X is so large that its covariance overflows; rescale it");
+    const char* overflow = "X is so large that its covariance overflows; rescale it";
+    // The higher level keeps log n sentinels from moving the centre.
+    const Location location = locate(&values_(0, col), rows_, rows_, pool_, light_level);
+    require(std::isfinite(location.tau), overflow);
     if (location.tau == 0) {
       column(col).setZero();
       return;
     }
-    column(col) = ((column(col) - location.mean) / location.tau).max(-largest_offset).min(largest_offset);
-    pool_.poll();
-    const Vector squares = values_.col(col).array().square();
-    const WeightedSample sample = sample_of(squares);
-    const auto squared_threshold = [&](double z) {
-      pool_.poll();
-      return sample.censored_tau(0, feasible_z(z, n(), location.tied, n() - 1) / n());
-    };
-    const double light = squared_threshold(light_z(sample.largest_magnitudes(n()), n()));
-    const double for_variance =
-        std::max(std::sqrt(light), least_variance_threshold * std::sqrt(squares.cwiseMin(light).sum() / n()));
-    const double for_correlations = std::sqrt(squared_threshold(std::log(n())));
-
+    const auto [unit, for_variance, for_correlations] = thresholds_of(col, location, location.tau);
+    column(col) = (column(col) - location.mean) / unit;
     clip(col, {-for_variance, for_variance});
     const auto [centre, length] = normalize(col);
-    deviations_[col] = location.tau * (length / std::sqrt(n() - 1));
-    require(std::isfinite(square(deviations_[col])),
-            "X is so large that its covariance overflows; rescale it");
+    deviations_[col] = unit * (length / std::sqrt(n() - 1));
+    require(std::isfinite(square(deviations_[col])), overflow);
     correlation_windows_[static_cast<std::size_t>(col)] = {(-for_correlations - centre) / length,
                                                            (for_correlations - centre) / length};
   }

@@ -26,7 +26,7 @@ inline bool has_close_repeat(const double* values, Index count) {
 inline double central_value(const double* values, Index count, double z) {
   Index sampled = std::min(count, static_cast<Index>(2 * z / clipped_share_of_untied) + 3);
   if (!has_close_repeat(values, sampled)) sampled = std::min(count, static_cast<Index>(4 * z) + 3);
-  std::array<double, 900> sample;  // log n < 44
+  std::array<double, 1000> sample;  // z is at most log n + 2, which is under 46
   double *const first = sample.data(), *const middle = first + sampled / 2,
                 *const last = std::copy_n(values, sampled, first);
   if (!std::all_of(first, last, [](double value) { return std::isfinite(value); })) return std::nan("");
@@ -40,11 +40,11 @@ struct Location : CensoredMean {
   double tied = 0;
 };
 
-/// The censored mean, at z = log n, of `stored` values and `count - stored` zeros, which must be a majority
-/// if there are any. NaN if a value is not finite.
-inline Location locate(const double* values, Index stored, Index count, ThreadPool& pool) {
+/// The censored mean, at z = log n + `extra`, of `stored` values and `count - stored` zeros, which must be a
+/// majority if there are any. NaN if a value is not finite.
+inline Location locate(const double* values, Index stored, Index count, ThreadPool& pool, double extra = 0) {
   const auto n = static_cast<double>(count);
-  const double z = std::log(n), centre = stored == count ? central_value(values, count, z) : 0;
+  const double z = std::log(n) + extra, centre = stored == count ? central_value(values, count, z) : 0;
 
   const Index whole = stored - stored % Doubles::width;
   std::array<double, Doubles::width> tail;

@@ -26,7 +26,7 @@ inline void inflate_as_if_held_out(const PenalizedProblem& problem, Vector& resi
 inline double mean_step(const PenalizedProblem& problem, Vector& residuals, const Vector& weights, double tau,
                         Index selected) {
   inflate_as_if_held_out(problem, residuals, weights, tau, selected);
-  return WeightedSample(residuals, weights).light_mean(problem.n, problem.n * problem.y.tied);
+  return WeightedSample(residuals, weights).light_mean(problem.n, problem.n * problem.y.tied, tau);
 }
 
 /// The thresholds that the two published rules give for a set of residuals.

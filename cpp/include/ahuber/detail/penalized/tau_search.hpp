@@ -92,11 +92,11 @@ class TauSearch {
   const Curve& against_least_squares(const Curve& light) {
     const Vector residuals = search_.held_out.y - light.predictions;
     const WeightedSample sample(residuals, search_.held_out.weights);
-    const std::vector<double> largest = sample.largest_magnitudes(problem_.n);
-    const double z = light_z(largest, problem_.n);
-    if (largest.empty() || largest[0] <= light.tau || z > light_z({}, problem_.n)) return light;
-    const double tau =
-        std::max(sample.censored_tau(light.thresholds.centre, problem_.censored_share(z)), light.tau);
+    const bool has_sentinels = sample.sentinels(problem_.n, problem_.n * problem_.y.tied).count > 0;
+    const InsideSums sums = sample.inside(0, light.tau);
+    if (has_sentinels || sums.above + sums.below == 0) return light;
+    const double tau = std::max(
+        sample.censored_tau(light.thresholds.centre, problem_.censored_share(light_level)), light.tau);
     const Curve& plain = trial(infinity);
     return advantage(plain, light, tau) > clear ? plain : light;
   }

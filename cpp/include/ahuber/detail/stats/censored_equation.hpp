@@ -1,4 +1,4 @@
-// The censored equation, sum w min(r^2 / tau^2, 1) = z (Wang, Zheng, Zhou and Zhou 2021), and its levels z.
+// The censored equation, sum w min(r^2 / tau^2, 1) = z (Wang, Zheng, Zhou and Zhou 2021).
 #pragma once
 
 #include <algorithm>
@@ -27,21 +27,6 @@ inline double feasible_z(double z, double n, double tied, double freedom, double
                                      untied > 0 ? std::min(0.5, 0.5 * untied) : 0.5)
                           : infinity;
   return std::max(std::min({z, 0.5 * freedom, most}), 0.0);
-}
-
-/// How many of the largest magnitudes `light_z` reads: floor(log n) + 1.
-inline Index light_z_ranks(double n) { return static_cast<Index>(std::log(std::max(n, 1.0))) + 1; }
-
-/// The level of the mean step. It is 2, which loses next to nothing of a skewed mean, or log n if up to that
-/// many magnitudes stand 20 times above the next, as sentinels and typing errors do.
-inline double light_z(const std::vector<double>& largest_magnitudes_falling, double n) {
-  constexpr double light = 2, gap = 20;
-  const std::vector<double>& largest = largest_magnitudes_falling;
-  const std::size_t ranks = std::min(largest.size(), static_cast<std::size_t>(light_z_ranks(n)));
-  for (std::size_t next = 1; next < ranks; ++next) {
-    if (largest[next - 1] > gap * largest[next]) return std::max(light, std::log(n));
-  }
-  return light;
 }
 
 /// The closed form once it is known which values are clipped: `squares` / tau^2 + `outside` = z, where

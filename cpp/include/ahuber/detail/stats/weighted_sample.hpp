@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ahuber/detail/linalg/line_products.hpp"
+#include "ahuber/detail/stats/apart.hpp"
 #include "ahuber/detail/stats/censored_equation.hpp"
 #include "ahuber/detail/stats/median.hpp"
 #include "ahuber/model/huber_loss.hpp"
@@ -76,40 +77,41 @@ class WeightedSample {
     return share > 0 ? detail::censored_mean(all, share, scan).mean : all.sum;
   }
 
-  /// The mean step: the censored mean at `light_z`, for a sample of n rows of which `tied` have the same y.
-  double light_mean(double n, double tied) const {
-    return censored_mean(feasible_z(light_z(largest_magnitudes(n), n), n, tied, n - 1) / n);
+  /// The sentinels of a sample of n rows, of which `tied` have the same y.
+  Sentinels sentinels(double n, double tied) const { return find_sentinels(largest_magnitudes(n), n, tied); }
+
+  /// The mean step of a fit at `tau`: sentinels stay at that cap, and the rest is clipped at `light_level`.
+  double light_mean(double n, double tied, double tau) const {
+    const double share = feasible_z(light_level, n, tied, n - 1) / n, least = sentinels(n, tied).least;
+    if (least == infinity) return censored_mean(share);
+    const Vector capped = values_.unaryExpr(
+        [&](double value) { return std::abs(value) < least ? value : HuberLoss{tau}.score(value); });
+    return WeightedSample(capped, weights_).censored_mean(share);
   }
 
-  /// What `light_z` reads: the largest |r| in falling order, a value of weight k / n counting k times.
-  std::vector<double> largest_magnitudes(double n) const {
-    constexpr double slack = 1e-9;
-    const Index ranks = light_z_ranks(n);
-    const double needed = static_cast<double>(ranks) - slack;
+ private:
+  /// The largest |r| in falling order, with weights that count rows and add up to just over log n.
+  std::vector<WeightedValue> largest_magnitudes(double n) const {
+    const double needed = std::log(n);
     const auto larger = [](const WeightedValue& a, const WeightedValue& b) { return a.value > b.value; };
     std::vector<WeightedValue> heap;
     double held = 0, least = -1;
     for (Index row = 0; row < values_.size(); ++row) {
       if (std::abs(values_[row]) <= least || weights_[row] == 0) continue;
+      // The cap keeps a heavy row from rounding the others out of `held`.
       heap.push_back({std::abs(values_[row]), std::min(n * weights_[row], needed + 1)});
       held += heap.back().weight;
       std::push_heap(heap.begin(), heap.end(), larger);
-      for (; held - heap.front().weight >= needed; heap.pop_back()) {
+      for (; heap.size() > 1 && held - heap.front().weight > needed; heap.pop_back()) {
         held -= heap.front().weight;
         std::pop_heap(heap.begin(), heap.end(), larger);
       }
-      if (held >= needed) least = heap.front().value;
+      if (held > needed) least = heap.front().value;
     }
     std::sort_heap(heap.begin(), heap.end(), larger);
-    std::vector<double> largest;
-    for (Index rank = 1; rank <= ranks; ++rank) {
-      if (const auto value = sorted_value_at(heap, static_cast<double>(rank) - slack))
-        largest.push_back(*value);
-    }
-    return largest;
+    return heap;
   }
 
- private:
   /// The sums of r - centre over the values for which it lies in the window.
   InsideSums sums_in(Window window, double centre) const {
     const Doubles shift = Doubles::all(centre), lower = Doubles::all(window.lower),
