@@ -172,7 +172,8 @@ void bind_penalized(py::module_& module) {
   py::enum_<AlphaRule>(module, "AlphaRule", py::module_local())
       .value("least_loss", AlphaRule::least_loss)
       .value("one_standard_error", AlphaRule::one_standard_error);
-  py::class_<Curve>(module, "Curve", py::module_local()).def_readonly("tau", &Curve::tau);
+  module.def("check_repeats", &detail::check_repeats);
+  const py::class_<Curve> curve(module, "Curve", py::module_local());
   py::class_<PenalizedSession>(module, "PenalizedSession", py::module_local())
       .def(py::init<const py::object&, py::handle, py::handle, py::handle, py::handle, py::handle,
                     py::object>())

@@ -97,7 +97,7 @@ def fit_penalized(
     rule : {"min", "1se"}, optional
         The alpha of least held-out loss, or the largest within one standard error of it. For SCAD and
         MCP, whose curves have a flat floor, "min" is the middle of that floor. By default "1se" for the
-        adaptive lasso, and else "min".
+        adaptive lasso, which takes the error of the folds' differences, and else "min".
     random_state : int, numpy generator or None, default 0
         Shuffles counted folds.
     weights : array_like of shape (n,), optional

@@ -185,7 +185,6 @@ def spoil(array, position, value):
         ({"positive": [True, False]}, "positive has 2 entries"),
         ({"positive": [0, 1, 2, 0, 0]}, "positive"),
         ({"repeats": 0}, "repeats"),
-        ({"repeats": 10**9}, "repeats"),
         ({"repeats": 2, "cv": [([0, 1], [2])]}, "repeats"),
         ({"cv": 1}, "cv"),
         ({"cv": 2.5}, "cv"),
@@ -204,6 +203,8 @@ def test_bad_input_is_named(options, message):
 def test_a_path_too_large_to_hold_is_refused():
     with pytest.raises(ah.TooLargeError, match="fewer alphas"):
         ah.fit_path(X, y, alphas=10**9)
+    with pytest.raises(ah.TooLargeError, match="fewer repeats"):
+        ah.fit_penalized(X, y, repeats=10**9)
 
 
 @pytest.mark.parametrize("options", [{"solver": "lamm"}, {}, {"penalty": "mcp"}])

@@ -75,6 +75,8 @@ struct CrossValidationOptions {
 /// The most coefficients of a path, alphas times columns, which then take 4 GB.
 inline constexpr Index most_path_coefficients = 500'000'000;
 inline constexpr Index most_path_alphas = 1'000'000;
+/// The most repeats of shuffled folds, and the most rows times repeats.
+inline constexpr Index most_repeats = 1000, most_repeated_rows = 50'000'000;
 
 /// The objective is the weighted mean Huber loss plus alpha times the penalty. `solver` is `automatic` or
 /// `lamm`. `tolerance` (1e-4) bounds each violation of the optimality conditions over alpha, and

@@ -53,6 +53,8 @@ class ComparisonFields(TypedDict):
     best: int
     advantage: float
 
+def check_repeats(repeats: int, rows: int, /) -> None: ...
+
 class Curve: ...
 
 class PenalizedSession:

@@ -10,9 +10,8 @@ import numpy as np
 
 from .._data.inputs import Data
 from .._data.labels import encode_labels
+from .._native import core
 from .._options import positive_integer
-
-_MOST_REPEATS = 1000
 
 
 class Split(NamedTuple):
@@ -35,8 +34,7 @@ def make_splits(
     repeats = positive_integer("repeats", repeats)
     labels = None if groups is None else encode_labels(groups, "groups", rows, data.index, most=1)
     if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
-        if repeats > _MOST_REPEATS:
-            raise ValueError(f"repeats must be at most {_MOST_REPEATS}; got {repeats}")
+        core.check_repeats(repeats, rows)
         codes, generator = None if labels is None else labels.codes[:, 0], _generator(random_state)
         return [split for _ in range(repeats) for split in _random_folds(int(cv), data, codes, generator)]
     if repeats > 1:

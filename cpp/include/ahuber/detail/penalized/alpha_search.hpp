@@ -96,21 +96,15 @@ class AlphaSearch {
     const Vector level = held_out.capped_losses(curve.predictions, tau,
                                                 std::max(tau, cap_in_classical * curve.thresholds.classical));
     curve.fold_scores = losses_;
-    curve.scores = curve.standard_errors = Vector::Zero(losses_.rows());
+
     for (Index split = 0; split < level.size(); ++split) {
       const double weight = held_out.split_weights[split];
       curve.fold_scores.col(split) =
           ((losses_.col(split).array() - losses_(curve.best, split)) / held_out.coverage + level[split]) /
           weight;
-      curve.scores += weight * curve.fold_scores.col(split);
     }
-    for (Index split = 0; split < level.size(); ++split)
-      curve.standard_errors +=
-          held_out.split_weights[split] * (curve.fold_scores.col(split) - curve.scores).cwiseAbs2();
-    // Repeats test the same rows again, so only the folds of one repeat count as independent.
-    const double independent =
-        static_cast<double>(level.size()) / std::max(std::round(held_out.coverage), 1.0);
-    curve.standard_errors = (curve.standard_errors / std::max(independent - 1, 1.0)).cwiseSqrt();
+    curve.scores = held_out.means(curve.fold_scores);
+    curve.standard_errors = held_out.standard_errors(curve.fold_scores);
     if (on_curve) on_curve();
     return curve;
   }
@@ -121,7 +115,13 @@ class AlphaSearch {
     const double least = curve.scores[curve.best];
     Index first = 0, last = curve.best;
     if (rule == AlphaRule::one_standard_error) {
-      while (first < last && curve.scores[first] > least + curve.standard_errors[last]) ++first;
+      // The adaptive lasso has few false columns left to shed, so it takes the smaller error of the
+      // differences.
+      const Vector errors =
+          paths().whole_settings().penalty.kind == PenaltyKind::adaptive
+              ? held_out.standard_errors(curve.fold_scores.rowwise() - curve.fold_scores.row(last))
+              : Vector::Constant(curve.scores.size(), curve.standard_errors[last]);
+      while (first < last && curve.scores[first] > least + errors[first]) ++first;
       return first;
     }
     if (whole_settings_.penalty.is_convex() || curve.best == 0) return curve.best;

@@ -37,34 +37,39 @@ class BatchSolver {
   const Indices& every_column() const { return every_; }
 
   /// Brings each iterate within the tolerance, with a complete gradient. Those for which the model proves too
-  /// poor go to `exact`, which has been started at this tau.
-  void solve(std::vector<Iterate>& iterates, double tau, double tolerance, Index most_steps,
+  /// poor go to `exact`, which has been started at this tau. A `trial` ends as soon as its last iterate is
+  /// close: the slow ones are at large alphas, whose fits are too poor to be chosen.
+  void solve(std::vector<Iterate>& iterates, double tau, const PathSettings& settings, bool trial,
              PathSolver& exact) {
     constexpr Index most_rounds = 24;
+    // Near the best alpha, an error of this share of alpha is far under the noise.
+    constexpr double trial_tolerance = 0.2;
     // One more step usually gains this factor.
     constexpr double nearly = 6;
+    const double allowed = trial ? trial_tolerance : PathSolver::goal * settings.tolerance;
     std::vector<Iterate*> open;
     open.reserve(iterates.size());
     for (Iterate& iterate : iterates) open.push_back(&iterate);
-    for (Index round = 0; round < std::min(most_rounds, most_steps) && !open.empty(); ++round) {
+    for (Index round = 0; round < std::min(most_rounds, settings.max_iterations); ++round) {
       evaluate(open, tau);
-      std::size_t kept = 0;
+      for (Iterate* iterate : open) iterate->report.optimality = violation(*iterate, exact.penalties());
+      const auto is_done = [&](const Iterate* one) {
+        return one->complete && one->report.optimality <= allowed;
+      };
+      open.erase(std::remove_if(open.begin(), open.end(), is_done), open.end());
+      if (open.empty() || (trial && round > 0 && is_done(&iterates.back()))) return;
       for (Iterate* iterate : open) {
-        iterate->report.optimality = violation(*iterate, exact.penalties());
-        const double excess = iterate->report.optimality / (PathSolver::goal * tolerance);
-        if (excess <= 1 && iterate->complete) continue;
+        const double excess = iterate->report.optimality / allowed;
         if (excess > 1 && excess < infinity) step(*iterate, exact.penalties());
-        iterate->complete = excess <= nearly || 2 * iterate->listed.size() > every_.size();
-        open[kept++] = iterate;
+        iterate->complete = trial || excess <= nearly || 2 * iterate->listed.size() > every_.size();
       }
-      open.resize(kept);
     }
     for (Iterate* iterate : open) {
       iterate->report = exact.solve(iterate->alpha);
       iterate->coef = exact.state().coef;
       iterate->complete = true;
     }
-    if (!open.empty()) evaluate(open, tau);
+    evaluate(open, tau);
   }
 
  private:

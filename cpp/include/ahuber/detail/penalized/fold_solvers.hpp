@@ -53,7 +53,8 @@ class FoldSolvers final : public FoldPaths {
       solver.expect(keeps_solvers() ? PathSolver::alphas_to_repay_screen : alphas.size() * (trial_ ? 2 : 1));
       const Vector tested = fold < folds_ ? test_weights(fold) : Vector();
       for (Index point = 0; point < alphas.size(); ++point) {
-        points.push_back(solve_point(problem_, solver, alphas[point], with_mean_step_ && fold == folds_));
+        points.push_back(
+            solve_point(problem_, solver, alphas[point], with_mean_step_ && fold == folds_, trial_));
         if (fold == folds_) continue;
         losses(point, fold) = sum_of_relative_losses(
             {tau_}, problem_.y.values.data(), solver.state().fitted.data(), tested.data(), tested.size());

@@ -8,6 +8,13 @@
 
 namespace ahuber::detail {
 
+/// Each repeat holds a few numbers for every row.
+inline void check_repeats(Index repeats, Index rows) {
+  if (repeats <= most_repeats && (repeats == 1 || repeats * rows <= most_repeated_rows)) return;
+  throw TooLarge("cross-validation takes at most " + std::to_string(most_repeats) + " repeats, and " +
+                 std::to_string(most_repeated_rows) + " rows over them all: ask for fewer repeats");
+}
+
 /// The given splits, checked, or else shuffled folds of the rows that have weight.
 inline std::vector<Split> splits_for(const PenalizedProblem& problem, CrossValidationOptions cv) {
   const auto in_range = [&](const Indices& rows) {
@@ -28,6 +35,7 @@ inline std::vector<Split> splits_for(const PenalizedProblem& problem, CrossValid
     if (problem.weights[row] > 0) rows.push_back(row);
   }
   require(cv.folds >= 2 && cv.repeats >= 1, "cv needs at least 2 folds and 1 repeat");
+  check_repeats(cv.repeats, problem.columns->rows);
   require(static_cast<Index>(rows.size()) >= cv.folds,
           "cv has more folds than there are rows of positive weight: use fewer, or give alpha");
   // The engine's sequence is fixed by the standard, unlike std::shuffle's.
@@ -65,7 +73,8 @@ class FoldPaths {
   virtual ~FoldPaths() = default;
 
   /// Begins new paths, and returns the least alpha that selects nothing on all the rows. A `trial` serves
-  /// only to compare taus or truncations, so it need have no path on all the rows.
+  /// only to compare taus or truncations, so it need have no path on all the rows, and leaves SCAD and MCP at
+  /// the lasso, whose curve is smooth.
   virtual double start(double tau, bool trial) = 0;
   /// Continues the paths to these smaller alphas. Returns, for each alpha (row) and split, the test rows'
   /// `sum_of_relative_losses`.

@@ -46,6 +46,21 @@ class HeldOutRows {
     return std::accumulate(sums.begin(), sums.end(), 0.0);
   }
 
+  /// The weighted mean of each row of `by_split`, which has a column for each split.
+  Vector means(const Matrix& by_split) const {
+    Vector sums = Vector::Zero(by_split.rows());
+    for (Index split = 0; split < by_split.cols(); ++split)
+      sums += split_weights[split] * by_split.col(split);
+    return sums;
+  }
+
+  /// Of those means. Repeats test the same rows again, so only the splits of one count as independent.
+  Vector standard_errors(const Matrix& by_split) const {
+    const double independent = static_cast<double>(by_split.cols()) / std::max(std::round(coverage), 1.0);
+    return (means((by_split.colwise() - means(by_split)).cwiseAbs2()) / std::max(independent - 1, 1.0))
+        .cwiseSqrt();
+  }
+
   /// Each split's sum of losses, with the residuals held within `limit`. An outlier adds the same to its
   /// split's loss at every alpha, so its size must not count as error.
   Vector capped_losses(const Vector& predictions, double tau, double limit) const {

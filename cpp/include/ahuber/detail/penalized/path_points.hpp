@@ -81,8 +81,8 @@ struct PathPoint {
 };
 
 inline PathPoint solve_point(const PenalizedProblem& problem, PathSolver& solver, double alpha,
-                             bool with_mean_step) {
-  const PointReport report = solver.solve(alpha);
+                             bool with_mean_step, bool convex = false) {
+  const PointReport report = solver.solve(alpha, convex);
   const PenalizedState& state = solver.state();
   PathPoint point(alpha, state.coef, state.working, report);
   if (with_mean_step) {

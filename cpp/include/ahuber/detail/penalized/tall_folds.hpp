@@ -89,7 +89,7 @@ class TallFolds final : public FoldPaths {
     });
   }
 
-  Index trial_stride() const override { return 8; }
+  Index trial_stride() const override { return 10; }
 
  private:
   static bool tests_each_row_once(const PenalizedProblem& problem, const std::vector<Split>& splits) {
@@ -140,13 +140,9 @@ class TallFolds final : public FoldPaths {
   }
 
   void add_points(const Vector& alphas) {
-    // Near the best alpha, an error of this share of alpha is far under the noise.
-    constexpr double trial_tolerance = 0.1;
     std::vector<Iterate> iterates;
     for (const double alpha : alphas) iterates.push_back({alpha, first_guess(alpha)});
-    const PathSettings& settings = settings_.back();
-    batch_->solve(iterates, tau_, trial_ ? trial_tolerance : settings.tolerance, settings.max_iterations,
-                  *exact_);
+    batch_->solve(iterates, tau_, settings_.back(), trial_, *exact_);
     const Indices& columns = batch_->every_column();
     for (const Iterate& whole : iterates)
       points_.back().emplace_back(whole.alpha, whole.coef, columns, whole.report);
