@@ -101,7 +101,8 @@ class PenalizedSession {
 
   Curve trial(double tau) {
     require(tau > 0, "tau must be positive");
-    return without_gil([&] { return fitter_->search().curve(tau, fitter_->candidates(), true); });
+    return without_gil(
+        [&] { return fitter_->search().curve(tau, fitter_->candidates(), detail::CurveKind::lasso_trial); });
   }
 
   py::dict compare(const std::vector<const Curve*>& curves) {

@@ -14,7 +14,7 @@ namespace ahuber::detail {
 
 /// The folds' paths at one tau.
 struct Curve {
-  double tau = 0;
+  Taus taus;
   Vector alphas;
   /// At each alpha: the mean held-out loss, its standard error, and each split's loss.
   Vector scores, standard_errors;
@@ -81,20 +81,19 @@ class AlphaSearch {
     return found;
   }
 
-  /// Scores each alpha by the held-out loss at this tau. A `trial` skips most of a long list of alphas.
-  Curve curve(double tau, const AlphaCandidates& candidates, bool trial) {
+  Curve curve(Taus taus, const AlphaCandidates& candidates, CurveKind kind) {
     constexpr double cap_in_classical = 3;
     Curve curve;
-    curve.tau = tau;
-    walk(curve, candidates, trial);
+    curve.taus = taus;
+    walk(curve, candidates, kind);
     curve.best = first_least(totals_);
-    last_best_ = {tau, curve.alphas[curve.best]};
+    last_best_ = {taus.fit, curve.alphas[curve.best]};
     curve.predictions = predictions(curve.best);
     const Vector residuals = held_out.y - curve.predictions;
     curve.thresholds = {problem_, {residuals, held_out.weights}, paths().mean_selected(curve.best)};
 
-    const Vector level = held_out.capped_losses(curve.predictions, tau,
-                                                std::max(tau, cap_in_classical * curve.thresholds.classical));
+    const Vector level = held_out.capped_losses(
+        curve.predictions, taus.score, std::max(taus.score, cap_in_classical * curve.thresholds.classical));
     curve.fold_scores = losses_;
 
     for (Index split = 0; split < level.size(); ++split) {
@@ -165,55 +164,69 @@ class AlphaSearch {
 
   /// Sets the curve's alphas, and `losses_`. The default grid ends once it is clearly past its minimum, and
   /// goes on past its end while the loss still falls, as it does when there is little noise.
-  void walk(Curve& curve, const AlphaCandidates& candidates, bool trial) {
+  void walk(Curve& curve, const AlphaCandidates& candidates, CurveKind kind) {
     constexpr Index least_strided = 40, most_lengthening = 4;
     constexpr double log_margin = 0.45;
     const Index count = candidates.values.size() > 0 ? candidates.values.size() : candidates.count;
-    const Index stride = trial && count >= least_strided ? paths().trial_stride() : 1,
+    const Index stride = kind != CurveKind::full && count >= least_strided ? paths().trial_stride() : 1,
                 size = divide_up(count, stride);
-    const double entering = paths().start(curve.tau, trial);
-    const AlphaGrid grid(problem_, paths().whole_settings(), entering, curve.tau, count, candidates.ratio);
+    const double entering = paths().start(curve.taus, kind);
+    const AlphaGrid grid(problem_, paths().whole_settings(), entering, curve.taus.fit, count,
+                         candidates.ratio);
     const bool is_open = candidates.values.size() == 0 && !candidates.ratio && size > 1;
     Vector alphas = grid.alphas(is_open ? most_lengthening * size : size, stride);
     for (Index point = 0; point * stride < candidates.values.size(); ++point)
       alphas[point] = candidates.values[point * stride];
     losses_.resize(0, static_cast<Index>(splits_.size()));
-    if (!is_open) {
-      extend(alphas, size);
-    } else {
+    Index end = size;
+    if (is_open) {
       const auto margin =
           static_cast<Index>(std::ceil(-log_margin / (grid.log_step * static_cast<double>(stride))));
-      extend(alphas, std::min(size, std::max((alphas.array() > likely_end(curve.tau)).count(), margin + 1)));
-      while (losses_.rows() < size && !is_past_minimum(margin))
-        extend(alphas, std::min(size, std::max(first_least(totals_) + margin + 1,
-                                               losses_.rows() + divide_up(margin, 2))));
-      while (size <= losses_.rows() && losses_.rows() < alphas.size() && still_falls(curve.tau, margin))
-        extend(alphas, std::min(alphas.size(), losses_.rows() + margin));
+      const auto count_above = [&](double alpha) { return std::min(size, (alphas.array() > alpha).count()); };
+      end = std::min(size, std::max(count_above(least_depth(curve.taus.fit)), margin + 1));
+      extend(alphas, std::max(end, count_above(likely_end(curve.taus.fit))));
+      while (end < size && !is_past_minimum(end, margin)) {
+        const Index needed = first_least(totals_.head(end)) + margin + 1;
+        end = std::min(size, std::max(needed, end + divide_up(margin, 2)));
+        extend(alphas, end);
+      }
+      while (size <= end && end < alphas.size() && still_falls(curve.taus.score, margin))
+        extend(alphas, end = std::min(alphas.size(), end + margin));
     }
-    curve.alphas = alphas.head(losses_.rows());
+    extend(alphas, end);
+    losses_.conservativeResize(end, Eigen::NoChange);
+    totals_.conservativeResize(end);
+    curve.alphas = alphas.head(end);
   }
 
   void extend(const Vector& alphas, Index end) {
     const Index added = end - losses_.rows();
+    if (added <= 0) return;
     losses_.conservativeResize(end, Eigen::NoChange);
     losses_.bottomRows(added) = paths().extend(alphas.segment(end - added, added));
     totals_ = Vector::Zero(end);
     for (Index split = 0; split < losses_.cols(); ++split) totals_ += losses_.col(split);
   }
 
-  /// A guess at an alpha a little past the best, which only saves stopping and starting the folds.
-  double likely_end(double tau) const {
-    constexpr double past_best = 0.65, of_noise_level = 0.1;
-    if (last_best_)
-      return past_best * last_best_->alpha * (tau < last_best_->tau ? tau / last_best_->tau : 1);
+  /// The default grid always goes this far: somewhat under the noise's gradient if y were all noise.
+  double least_depth(double tau) const {
+    constexpr double of_noise_level = 0.1;
     return of_noise_level * std::min(tau, 1.0) * std::log(static_cast<double>(problem_.columns->cols + 1)) /
            std::sqrt(problem_.variance_divisor);
   }
 
+  /// A guess at an alpha a little past the best. It saves stopping and starting the folds, and changes no
+  /// choice.
+  double likely_end(double tau) const {
+    constexpr double past_best = 0.65;
+    if (!last_best_ || paths().resumes_freely()) return infinity;
+    return past_best * last_best_->alpha * (tau < last_best_->tau ? tau / last_best_->tau : 1);
+  }
+
   /// A flat stretch with the same columns selected says nothing of what lies beyond it.
-  bool is_past_minimum(Index margin) const {
+  bool is_past_minimum(Index end, Index margin) const {
     constexpr double growth = 1.25, extra_columns = 4;
-    const Index best = first_least(totals_), last = totals_.size() - 1;
+    const Index best = first_least(totals_.head(end)), last = end - 1;
     const double enough = std::min({growth * paths().mean_selected(best) + extra_columns,
                                     static_cast<double>(usable_columns()), 0.5 * problem_.n});
     return last - best >= margin && paths().mean_selected(last) >= enough;

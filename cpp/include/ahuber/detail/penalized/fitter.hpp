@@ -49,7 +49,7 @@ class PenalizedFitter {
 
   /// The mean absolute held-out error at each alpha, less that of y's centre.
   Vector absolute_errors(double tau) {
-    Vector errors = search().curve(tau, candidates(), false).scores;
+    Vector errors = search().curve(tau, candidates(), CurveKind::full).scores;
     const HeldOutRows& rows = search().held_out;
     for (Index point = 0; point < errors.size(); ++point) {
       const Vector predictions = search().predictions(point);
@@ -62,8 +62,8 @@ class PenalizedFitter {
   PathFit path(const Storage& storage, std::optional<double> tau = {}) {
     PathSettings settings = settings_for(problem, options);
     if (is_adaptive()) {
-      TauSearch taus(problem, search(), {});
-      tau = first_stage(taus, tau);
+      TauSearch tau_search(problem, search(), {});
+      tau = first_stage(tau_search, tau).fit;
       settings.penalty = search().paths().whole_settings().penalty;
       search_.reset();
     }
@@ -86,8 +86,8 @@ class PenalizedFitter {
   /// `point` replaces the rule's choice of alpha.
   CrossValidation cross_validate(const Storage& storage, std::optional<double> tau = {},
                                  std::optional<Index> point = {}) {
-    TauSearch taus(problem, search(), is_adaptive() ? AlphaCandidates() : candidates());
-    const Curve curve = search().curve(first_stage(taus, tau), candidates(), false);
+    TauSearch tau_search(problem, search(), is_adaptive() ? AlphaCandidates() : candidates());
+    const Curve curve = search().curve(first_stage(tau_search, tau), candidates(), CurveKind::full);
     const double unit = problem.y.scale;
     CrossValidation cv;
     cv.rule = options.cv.rule.value_or(is_adaptive() ? AlphaRule::one_standard_error : AlphaRule::least_loss);
@@ -97,7 +97,7 @@ class PenalizedFitter {
     cv.standard_errors = curve.standard_errors * unit * unit;
     cv.fold_scores = curve.fold_scores * unit * unit;
     cv.selection_frequency = search().paths().selection_frequency(cv.best);
-    std::tie(cv.taus, cv.tau_scores) = taus.summary(curve);
+    std::tie(cv.taus, cv.tau_scores) = tau_search.summary(curve);
     for (double& tried : cv.taus) tried = reported(tried);
     cv.tau_scores = cv.tau_scores * unit * unit;
     cv.bulk_scale = curve.thresholds.classical * unit;
@@ -107,7 +107,7 @@ class PenalizedFitter {
     PathWriter writer(
         problem, std::move(penalty),
         options.alphas.size() > 0 ? options.alphas : Vector(curve.alphas * unit * alpha_factor()),
-        reported(curve.tau), storage);
+        reported(curve.taus.fit), storage);
     for (Index index = 0; index < curve.alphas.size(); ++index) writer.add(search().paths().whole(index));
     cv.path = std::move(writer.path);
     cv.path.optimality /= alpha_factor();
@@ -138,13 +138,12 @@ class PenalizedFitter {
     return options.alphas.size() > 0 ? 1 : ratio + (1 - ratio) / problem.y.scale;
   }
 
-  /// Returns tau, having also fitted the lasso that sets an adaptive one's factors.
-  double first_stage(TauSearch& taus, std::optional<double> tau) {
-    if (!tau)
-      tau = options.tau.rule == TauRule::fixed ? tau_without_folds()
-                                               : taus.choose(options.tau.rule, first_tau());
-    if (is_adaptive()) search().paths().adapt(search().curve(*tau, {}, false).best);
-    return *tau;
+  /// Returns the thresholds, having also fitted the lasso that sets an adaptive one's factors.
+  Taus first_stage(TauSearch& tau_search, std::optional<double> tau) {
+    if (!tau && options.tau.rule == TauRule::fixed) tau = tau_without_folds();
+    const Taus taus = tau ? Taus(*tau) : tau_search.choose(options.tau.rule, first_tau());
+    if (is_adaptive()) search().paths().adapt(search().curve(taus, {}, CurveKind::full).best);
+    return taus;
   }
 
   /// On tall data a trial costs less than the pilot, so the search starts from y itself.

@@ -29,35 +29,28 @@ class FoldSolvers final : public FoldPaths {
     });
   }
 
-  double start(double tau, bool trial) override {
-    tau_ = tau;
-    trial_ = trial;
-    for (std::vector<PathPoint>& points : points_) points.clear();
-    const double top = solver_of(folds_).start(tau);
-    if (!keeps_solvers()) states_.back().run.reset();
-    return top;
-  }
-
   Matrix extend(const Vector& alphas) override {
     Matrix losses(alphas.size(), folds_);
-    for_each_fold(trial_ ? folds_ : folds_ + 1, [&](Index fold) {
+    for_each_fold(is_trial() ? folds_ : folds_ + 1, [&](Index fold) {
       FoldState& state = states_[fold];
       std::vector<PathPoint>& points = points_[fold];
       const bool is_running = state.run != nullptr;
       PathSolver& solver = solver_of(fold);
       if (points.empty()) {
-        if (fold < folds_ || !is_running) solver.start(tau_);
+        if (fold < folds_ || !is_running) solver.start(taus_.fit);
       } else if (!is_running) {
-        solver.resume(tau_, points.back().alpha, state.lasso_coef);
+        solver.resume(taus_.fit, points.back().alpha, state.lasso_coef);
       }
-      solver.expect(keeps_solvers() ? PathSolver::alphas_to_repay_screen : alphas.size() * (trial_ ? 2 : 1));
+      solver.expect(keeps_solvers() ? PathSolver::alphas_to_repay_screen
+                                    : alphas.size() * (is_trial() ? 2 : 1));
       const Vector tested = fold < folds_ ? test_weights(fold) : Vector();
       for (Index point = 0; point < alphas.size(); ++point) {
-        points.push_back(
-            solve_point(problem_, solver, alphas[point], with_mean_step_ && fold == folds_, trial_));
+        points.push_back(solve_point(problem_, solver, alphas[point], with_mean_step_ && fold == folds_,
+                                     kind_ == CurveKind::lasso_trial));
         if (fold == folds_) continue;
-        losses(point, fold) = sum_of_relative_losses(
-            {tau_}, problem_.y.values.data(), solver.state().fitted.data(), tested.data(), tested.size());
+        losses(point, fold) =
+            sum_of_relative_losses({taus_.score}, problem_.y.values.data(), solver.state().fitted.data(),
+                                   tested.data(), tested.size());
       }
       if (keeps_solvers()) return;
       state.lasso_coef = solver.lasso_coef();
@@ -78,6 +71,7 @@ class FoldSolvers final : public FoldPaths {
   }
 
   Index trial_stride() const override { return 4; }
+  bool resumes_freely() const override { return keeps_solvers(); }
 
  private:
   struct Run {
@@ -97,6 +91,12 @@ class FoldSolvers final : public FoldPaths {
     /// Where to resume, if the solver was not kept.
     Vector lasso_coef;
   };
+
+  double restart() override {
+    const double top = solver_of(folds_).start(taus_.fit);
+    if (!keeps_solvers()) states_.back().run.reset();
+    return top;
+  }
 
   void forget_solvers() override {
     for (FoldState& state : states_) state.run.reset();
@@ -152,8 +152,6 @@ class FoldSolvers final : public FoldPaths {
   }
 
   std::vector<FoldState> states_;
-  double tau_ = infinity;
-  bool trial_ = false;
 };
 
 }  // namespace ahuber::detail

@@ -54,6 +54,21 @@ inline std::vector<Split> splits_for(const PenalizedProblem& problem, CrossValid
   return std::move(cv.splits);
 }
 
+/// The thresholds of the loss that is fitted, and of the one that scores the test rows.
+struct Taus {
+  double fit = infinity, score = infinity;
+
+  Taus(double both = infinity) : fit(both), score(both) {}
+  Taus(double fitted, double scored) : fit(fitted), score(scored) {}
+};
+
+/// A trial serves only to compare taus or truncations, so it skips most alphas and the path on all the rows.
+enum class CurveKind : std::uint8_t {
+  lasso_trial,  ///< Leaves SCAD and MCP at the lasso, whose curve is smooth.
+  trial,
+  full,
+};
+
 /// Paths at one tau on the training rows of each split, and on all the rows, in the problem's units.
 class FoldPaths {
  public:
@@ -72,10 +87,15 @@ class FoldPaths {
   FoldPaths& operator=(const FoldPaths&) = delete;
   virtual ~FoldPaths() = default;
 
-  /// Begins new paths, and returns the least alpha that selects nothing on all the rows. A `trial` serves
-  /// only to compare taus or truncations, so it need have no path on all the rows, and leaves SCAD and MCP at
-  /// the lasso, whose curve is smooth.
-  virtual double start(double tau, bool trial) = 0;
+  /// Begins new paths, and returns the least alpha that selects nothing on all the rows.
+  double start(Taus taus, CurveKind kind) {
+    taus_ = taus;
+    kind_ = kind;
+    const double top = restart();
+    for (std::vector<PathPoint>& points : points_) points.clear();
+    return top;
+  }
+
   /// Continues the paths to these smaller alphas. Returns, for each alpha (row) and split, the test rows'
   /// `sum_of_relative_losses`.
   virtual Matrix extend(const Vector& alphas) = 0;
@@ -83,6 +103,8 @@ class FoldPaths {
   virtual void predict(Index point, double* out) = 0;
   /// A trial needs only every this-many-th alpha of a long grid.
   virtual Index trial_stride() const = 0;
+  /// Whether many short extensions cost no more than one long one.
+  virtual bool resumes_freely() const = 0;
 
   const PathPoint& whole(Index point) const { return points_.back()[point]; }
   const PathSettings& whole_settings() const { return settings_.back(); }
@@ -129,8 +151,11 @@ class FoldPaths {
   }
 
  protected:
+  virtual double restart() = 0;
   /// Called when the penalties have changed.
   virtual void forget_solvers() = 0;
+
+  bool is_trial() const { return kind_ != CurveKind::full; }
 
   const PenalizedProblem& problem_;
   const std::vector<Split>& splits_;
@@ -139,6 +164,8 @@ class FoldPaths {
   /// For each split, and last for all the rows.
   std::vector<PathSettings> settings_;
   std::vector<std::vector<PathPoint>> points_;
+  Taus taus_;
+  CurveKind kind_ = CurveKind::full;
 };
 
 }  // namespace ahuber::detail

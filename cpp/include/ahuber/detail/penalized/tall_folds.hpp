@@ -57,16 +57,6 @@ class TallFolds final : public FoldPaths {
     forget_solvers();
   }
 
-  double start(double tau, bool trial) override {
-    tau_ = tau;
-    trial_ = trial;
-    guide_ = std::move(points_.back());
-    for (std::vector<PathPoint>& points : points_) points.clear();
-    guide_top_ = std::exchange(top_, exact_->start(tau));
-    origin_ = exact_->state().coef;
-    return top_;
-  }
-
   Matrix extend(const Vector& alphas) override {
     constexpr Index most_at_once = 120;
     Matrix losses(alphas.size(), folds_);
@@ -75,7 +65,7 @@ class TallFolds final : public FoldPaths {
                   done = static_cast<Index>(points_[0].size());
       add_points(alphas.segment(first, count));
       losses.middleRows(first, count) = test_losses({done, done + count});
-      if (with_mean_step_ && !trial_) take_mean_steps({done, done + count});
+      if (with_mean_step_ && !is_trial()) take_mean_steps({done, done + count});
     }
     return losses;
   }
@@ -90,6 +80,7 @@ class TallFolds final : public FoldPaths {
   }
 
   Index trial_stride() const override { return 10; }
+  bool resumes_freely() const override { return false; }
 
  private:
   static bool tests_each_row_once(const PenalizedProblem& problem, const std::vector<Split>& splits) {
@@ -105,6 +96,13 @@ class TallFolds final : public FoldPaths {
       if (!tested[row] && problem.weights[row] > 0) return false;
     }
     return true;
+  }
+
+  double restart() override {
+    guide_ = points_.back();
+    guide_top_ = std::exchange(top_, exact_->start(taus_.fit));
+    origin_ = exact_->state().coef;
+    return top_;
   }
 
   void forget_solvers() override {
@@ -142,7 +140,7 @@ class TallFolds final : public FoldPaths {
   void add_points(const Vector& alphas) {
     std::vector<Iterate> iterates;
     for (const double alpha : alphas) iterates.push_back({alpha, first_guess(alpha)});
-    batch_->solve(iterates, tau_, settings_.back(), trial_, *exact_);
+    batch_->solve(iterates, taus_.fit, settings_.back(), is_trial(), *exact_);
     const Indices& columns = batch_->every_column();
     for (const Iterate& whole : iterates)
       points_.back().emplace_back(whole.alpha, whole.coef, columns, whole.report);
@@ -176,7 +174,7 @@ class TallFolds final : public FoldPaths {
         tile.multiply(group.columns, group.coefs, {fitted.data(), fitted.rows(), group.coefs.cols()});
         for (Index member = 0; member < group.coefs.cols(); ++member)
           by_piece(point++, piece) +=
-              sum_of_relative_losses({tau_}, tile.y(), &fitted(0, member), tile.weights(), tile.size);
+              sum_of_relative_losses({taus_.score}, tile.y(), &fitted(0, member), tile.weights(), tile.size);
       }
     });
     Matrix losses = Matrix::Zero(points.size(), folds_);
@@ -201,7 +199,7 @@ class TallFolds final : public FoldPaths {
       });
       problem_.pool.run(count, [&](Index member, int) {
         PathPoint& point = points_.back()[first + member];
-        point.mean_step = mean_step(problem_, residuals[member], weights, tau_, point.selected(cols_));
+        point.mean_step = mean_step(problem_, residuals[member], weights, taus_.fit, point.selected(cols_));
       });
     }
   }
@@ -216,8 +214,7 @@ class TallFolds final : public FoldPaths {
   /// The last path on all the rows, and the fit of the unpenalised columns with which this one starts.
   std::vector<PathPoint> guide_;
   Vector origin_;
-  double tau_ = infinity, top_ = 0, guide_top_ = 0;
-  bool trial_ = false;
+  double top_ = 0, guide_top_ = 0;
 };
 
 }  // namespace ahuber::detail

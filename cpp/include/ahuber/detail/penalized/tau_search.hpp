@@ -14,25 +14,28 @@ class TauSearch {
       : problem_(problem), search_(search), candidates_(std::move(candidates)) {}
 
   /// `first` is a guess at the rule's first threshold.
-  double choose(TauRule rule, double first) {
+  Taus choose(TauRule rule, double first) {
     constexpr double close = 1.25, rough = 1.6;
-    if (rule != TauRule::automatic) return follow(rule, first, close).tau;
-    if (problem_.mostly_tied()) return against_least_squares(follow(rule, first, close)).tau;
-    return for_the_mean(follow(rule, first, rough)).tau;
+    if (rule != TauRule::automatic) return for_the_penalty(rule, follow(rule, first, close));
+    const Curve& bulk = follow(rule, first, rough);
+    const Curve& light = trial(for_the_mean(bulk));
+    if (const Curve* better = problem_.mostly_tied() ? nullptr : better_than(light, bulk))
+      return for_the_penalty(rule, *better);
+    return against_least_squares(light).taus;
   }
 
   /// The thresholds tried, falling, with one common loss of each. `chosen` stands in for its own trial.
   std::pair<Vector, Vector> summary(const Curve& chosen) const {
     std::vector<const Curve*> curves{&chosen};
     for (const Curve& curve : trials_) {
-      if (curve.tau != chosen.tau) curves.push_back(&curve);
+      if (curve.taus.fit != chosen.taus.fit) curves.push_back(&curve);
     }
     std::stable_sort(curves.begin(), curves.end(),
-                     [](const Curve* a, const Curve* b) { return a->tau > b->tau; });
+                     [](const Curve* a, const Curve* b) { return a->taus.fit > b->taus.fit; });
     Vector taus(curves.size());
     std::vector<const Vector*> predictions;
     for (const Curve* curve : curves) {
-      taus[static_cast<Index>(predictions.size())] = curve->tau;
+      taus[static_cast<Index>(predictions.size())] = curve->taus.fit;
       predictions.push_back(&curve->predictions);
     }
     return {taus, search_.held_out.common_scores(predictions, chosen.thresholds.tuning_free)};
@@ -42,7 +45,9 @@ class TauSearch {
   /// In standard errors of the held-out loss.
   static constexpr double clear = 1.5, certain = 3;
 
-  const Curve& trial(double tau) { return trials_.emplace_back(search_.curve(tau, candidates_, true)); }
+  const Curve& trial(Taus taus) {
+    return trials_.emplace_back(search_.curve(taus, candidates_, CurveKind::lasso_trial));
+  }
 
   /// By how many standard errors `ours` predicts better than the rival, under the Huber loss at `tau`.
   double advantage(const Curve& ours, const Curve& rival, double tau) const {
@@ -60,45 +65,54 @@ class TauSearch {
     }
   }
 
-  /// The tuning-free threshold clips so little that it estimates the mean, and held-out losses are too noisy
-  /// to improve on it by taking the least. So a fit of the bulk replaces it only by predicting better under
-  /// the tuning-free loss: clearly, or at all once clipping is shown to be free. Beside gross errors that
-  /// loss has little power, and the bulk stands unless it certainly loses.
-  const Curve& for_the_mean(const Curve& classical) {
+  /// SCAD and MCP leave smaller residuals than the lasso that stood in for them, and tau falls in step.
+  double for_the_penalty(TauRule rule, const Curve& lasso) {
+    if (search_.paths().whole_settings().penalty.is_convex()) return lasso.taus.fit;
+    const Curve own = search_.curve(lasso.taus, candidates_, CurveKind::trial);
+    return lasso.taus.fit *
+           std::min(1.0, own.thresholds.first(problem_, rule) / lasso.thresholds.first(problem_, rule));
+  }
+
+  /// Clipping about log n rows costs the mean little. Alpha is scored with the mean step's still lighter
+  /// clipping, so that a wild prediction counts in full.
+  Taus for_the_mean(const Curve& bulk) const {
+    const Vector residuals = search_.held_out.y - bulk.predictions;
+    const WeightedSample sample(residuals, search_.held_out.weights);
+    const auto at_level = [&](double z) {
+      return std::max(sample.censored_tau(bulk.thresholds.centre, problem_.censored_share(z)),
+                      bulk.thresholds.tuning_free);
+    };
+    const double fit = at_level(std::log(problem_.n));
+    if (sample.sentinels(problem_.n, problem_.n * problem_.y.tied).count > 0) return {fit, fit};
+    return {fit, std::max(fit, at_level(light_level))};
+  }
+
+  /// Held-out losses are too noisy to improve on the light fit by taking the least. So a fit of the bulk
+  /// replaces it only by predicting better under the tuning-free loss: clearly, or at all once clipping is
+  /// shown to be free. Beside gross errors that loss has little power, and the bulk stands unless it
+  /// certainly loses.
+  const Curve* better_than(const Curve& light, const Curve& classical) {
     constexpr double step_down = 2.5;
-    const double light_tau = classical.thresholds.tuning_free;
-    if (light_tau <= classical.tau) return against_least_squares(classical);
-    const Curve& light = trial(light_tau);
     const Vector residuals = search_.held_out.y - classical.predictions;
     const TailEvidence tail(problem_, classical.predictions, residuals, search_.held_out.weights,
                             classical.thresholds);
     const double needed = tail.is_detached() ? -certain : tail.is_free() ? 0 : clear;
-    double found = advantage(classical, light, light_tau);
-    const Curve* bulk = &classical;
-    // A lower threshold seldom gains more than this on the classical one.
-    if (found > needed - clear) {
-      const Curve& lower = trial(classical.tau / step_down);
-      if (advantage(lower, classical, std::min(lower.thresholds.classical, classical.thresholds.classical)) >
-          0) {
-        bulk = &lower;
-        found = advantage(lower, light, light_tau);
-      }
-    }
-    return found > needed ? *bulk : against_least_squares(light);
+    const double tau = std::max(classical.thresholds.tuning_free, classical.taus.fit);
+    const double found = advantage(classical, light, tau);
+    // A lower threshold seldom gains this much on the classical one.
+    if (found < needed - clear) return nullptr;
+    const Curve& lower = trial(classical.taus.fit / step_down);
+    if (advantage(lower, classical, std::min(lower.thresholds.classical, classical.thresholds.classical)) > 0)
+      return advantage(lower, light, tau) > needed ? &lower : nullptr;
+    return found > needed ? &classical : nullptr;
   }
 
-  /// Least squares wins if it clearly predicts better under the mean step's own light clipping, as it can
-  /// when the largest values are signal. It does not compete beside sentinels, or if nothing is clipped.
+  /// Least squares wins if it clearly predicts better, as it can when the largest values are signal. It does
+  /// not compete beside sentinels, which leave the two taus equal.
   const Curve& against_least_squares(const Curve& light) {
-    const Vector residuals = search_.held_out.y - light.predictions;
-    const WeightedSample sample(residuals, search_.held_out.weights);
-    const bool has_sentinels = sample.sentinels(problem_.n, problem_.n * problem_.y.tied).count > 0;
-    const InsideSums sums = sample.inside(0, light.tau);
-    if (has_sentinels || sums.above + sums.below == 0) return light;
-    const double tau = std::max(
-        sample.censored_tau(light.thresholds.centre, problem_.censored_share(light_level)), light.tau);
-    const Curve& plain = trial(infinity);
-    return advantage(plain, light, tau) > clear ? plain : light;
+    if (light.taus.score == light.taus.fit) return light;
+    const Curve& plain = trial({infinity, light.taus.score});
+    return advantage(plain, light, light.taus.score) > clear ? plain : light;
   }
 
   const PenalizedProblem& problem_;
