@@ -107,7 +107,7 @@ inline Pilot run_pilot(const PenalizedProblem& problem, const Penalty& given, Ta
   }
   if (rule != TauRule::automatic) return pilot;
   const TailEvidence tail(problem, state.fitted, residuals, problem.weights, found);
-  pilot.tau = tail.is_skewed() && !tail.is_detached() && !tail.is_free()
+  pilot.tau = tail.may_bias_slopes()
                   ? std::max(pilot.tau, found.tuning_free)
                   : climb_from_bulk(problem, solver.columns(), residuals, pilot.tau, found.tuning_free);
   return pilot;
@@ -134,6 +134,9 @@ inline double tau_at_alpha(const PenalizedProblem& problem, PathSettings setting
     solver.solve(alpha, true);
     const Vector residuals = problem.y.values - solver.state().fitted;
     const ResidualThresholds found(problem, {residuals, problem.weights}, 0);
+    if (rule == TauRule::automatic &&
+        TailEvidence(problem, solver.state().fitted, residuals, problem.weights, found).may_bias_slopes())
+      rule = TauRule::tuning_free;
     const double wanted = std::max(pilot.tau, found.first(problem, rule));
     if (std::abs(wanted - tau) <= settled * tau) return wanted;
     // A higher tau lowers the residuals, so full steps could swing for ever.

@@ -56,29 +56,43 @@ class TailEvidence {
   TailEvidence(const PenalizedProblem& problem, const Vector& fitted, const Vector& residuals,
                const Vector& weights, const ResidualThresholds& thresholds)
       : problem_(problem),
-        fitted_(fitted),
+
         residuals_(residuals),
         weights_(weights),
         sample_(residuals, weights),
-        thresholds_(thresholds) {}
+        thresholds_(thresholds) {
+    // A few rows of high leverage would pass for a wide range of the mean.
+    constexpr double most_scales = 2;
+    const WeightedSample sample(fitted, weights);
+    const double median = sample.median(), limit = most_scales * sample.robust_scale(median, true);
+    fitted_ = (fitted.array() - median).max(-limit).min(limit);
+    fitted_.array() -= mean_of([&](Index row) { return fitted_[row]; });
+    fitted_variance_ = mean_of([&](Index row) { return square(fitted_[row]); });
+  }
 
-  /// More than log n residuals stand apart from the bulk, with few between: gross errors, not a tail.
+  /// More than log n residuals stand apart from the bulk, with few between, whatever their fitted values:
+  /// gross errors, not a tail or a signal.
   bool is_detached() const {
-    constexpr double gap = 5, kept_share = 0.6001, below_tuning_free = 30;
+    constexpr double gap = 5, kept_share = 0.6001, below_tuning_free = 30, standard_errors = 3;
     const auto detached_at = [&](double limit) {
       const double beyond = outside(gap * limit);
-      return beyond > std::max(std::log(problem_.n) / problem_.n, kept_share * outside(limit));
+      if (beyond <= std::max(std::log(problem_.n) / problem_.n, kept_share * outside(limit))) return false;
+      const double lean = mean_of([&](Index row) {
+        return std::abs(residuals_[row] - thresholds_.centre) > gap * limit ? fitted_[row] : 0;
+      });
+      return problem_.variance_divisor * square(lean) <= square(standard_errors) * fitted_variance_ * beyond;
     };
     return detached_at(bulk_end()) ||
            detached_at(std::max(bulk_end(), thresholds_.tuning_free / below_tuning_free));
   }
 
-  /// Far residuals fall on one side more often than chance explains.
-  bool is_skewed() const {
+  /// Far residuals fall on one side more often than chance explains, and neither test clears that.
+  bool may_bias_slopes() const {
     constexpr double standard_errors = 1.999;
     const InsideSums sums = sample_.inside(thresholds_.centre, 2 * thresholds_.classical);
-    return problem_.variance_divisor * square(sums.above - sums.below) >
-           square(standard_errors) * (sums.above + sums.below);
+    const bool skewed = problem_.variance_divisor * square(sums.above - sums.below) >
+                        square(standard_errors) * (sums.above + sums.below);
+    return skewed && !is_detached() && !is_free();
   }
 
   /// The data rule out noise that grows in proportion to the mean, under which clipping shrinks the slopes.
@@ -89,16 +103,16 @@ class TailEvidence {
     const auto size = [&](Index row) {
       return std::min(std::abs(residuals_[row] - thresholds_.centre), bulk_end());
     };
-    const double level = mean_of([&](Index row) { return fitted_[row]; }), mean_size = mean_of(size);
-    const auto product = [&](Index row) { return (fitted_[row] - level) * (size(row) - mean_size); };
+    const double mean_size = mean_of(size);
+    const auto product = [&](Index row) { return fitted_[row] * (size(row) - mean_size); };
     const double covariance = mean_of(product);
     const double error = std::sqrt(mean_of([&](Index row) { return square(product(row) - covariance); }) /
                                    problem_.variance_divisor);
     // The derivative of the mean capped size by the log of the spread.
     const double response = mean_of([&](Index row) { return size(row) < bulk_end() ? size(row) : 0; });
-    const double variance = mean_of([&](Index row) { return square(fitted_[row] - level); });
-    const double longest_end =
-        share_of_proportional * variance * response / (std::abs(covariance) + standard_errors * error);
+
+    const double longest_end = share_of_proportional * fitted_variance_ * response /
+                               (std::abs(covariance) + standard_errors * error);
     if (!(longest_end > 0)) return false;
     const InsideSums ends = sample_.inside(thresholds_.centre, longest_end);
     return std::min(ends.above, ends.below) < end_share * (1 - rank_slack);
@@ -121,9 +135,12 @@ class TailEvidence {
   }
 
   const PenalizedProblem& problem_;
-  const Vector &fitted_, &residuals_, &weights_;
+  const Vector &residuals_, &weights_;
   WeightedSample sample_;
   ResidualThresholds thresholds_;
+  /// Clipped and centred.
+  Vector fitted_;
+  double fitted_variance_ = 0;
 };
 
 }  // namespace ahuber::detail
