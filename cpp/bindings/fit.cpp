@@ -11,21 +11,15 @@ namespace ahuber::bindings {
 namespace {
 
 /// `responses` holds `count` of them end to end.
-py::list fit_in_memory(py::handle x, py::handle responses, Index count, py::handle weights, py::handle given,
+FitBatch fit_in_memory(py::handle x, py::handle responses, Index count, py::handle weights, py::handle given,
                        py::handle groups) {
   Options options = to_options(given);
   options.groups = to_labels(groups);
-  const VectorView y = vector_view(responses);
-  require(count > 0 && y.size() % count == 0, "y has no columns");
-  const detail::Dataset data =
-      detail::dataset_of(matrix_view(x), y.data(), y.size() / count, vector_view(weights));
-  const std::vector<Fit> fits = without_gil([&] {
+  const detail::Dataset data = first_response(x, responses, count, weights);
+  return {without_gil([&] {
     detail::ThreadPool pool(options.execution);
     return detail::fit_responses(data, count, options, pool);
-  });
-  py::list results;
-  for (const Fit& fit : fits) results.append(fit_fields(fit));
-  return results;
+  })};
 }
 
 py::dict fit_on_partitions(const py::function& send, Index columns, py::handle given) {

@@ -19,6 +19,18 @@ inline py::object effects_fields(const Effects& effects) {
                   "singletons"_a = effects.singletons);
 }
 
+/// The fits of one or more responses, which become Python objects only when they are read.
+struct FitBatch {
+  std::vector<Fit> fits;
+};
+
+/// The first of `count` responses that lie end to end.
+inline detail::Dataset first_response(py::handle x, py::handle responses, Index count, py::handle weights) {
+  const VectorView y = vector_view(responses);
+  require(count > 0 && y.size() % count == 0, "y has no columns");
+  return detail::dataset_of(matrix_view(x), y.data(), y.size() / count, vector_view(weights));
+}
+
 /// `FitFields` in `_core/fit.pyi`.
 inline py::dict fit_fields(const Fit& fit) {
   py::object ladder = py::none();

@@ -32,4 +32,5 @@ PYBIND11_MODULE(AHUBER_MODULE_NAME, module) {
   bind_inference(module);
   bind_penalized(module);
   bind_predict(module);
+  bind_responses(module);
 }

@@ -11,5 +11,6 @@ void bind_inference(pybind11::module_& module);
 void bind_moments(pybind11::module_& module);
 void bind_penalized(pybind11::module_& module);
 void bind_predict(pybind11::module_& module);
+void bind_responses(pybind11::module_& module);
 
 }  // namespace ahuber::bindings

@@ -3,13 +3,21 @@
 import sys as _sys
 
 from . import plot, results
-from ._errors import AliasedWarning, ConvergenceWarning, InferenceError, MeanShiftWarning, TooLargeError
+from ._errors import (
+    AliasedWarning,
+    ConvergenceWarning,
+    InferenceError,
+    InferenceWarning,
+    MeanShiftWarning,
+    TooLargeError,
+)
 from ._fit import fit
 from ._formula import fit_formula
 from ._moments import huber_covariance, huber_mean
 from ._native import simd_level
 from ._penalized import fit_path, fit_penalized
 from ._results import pickles as _pickles
+from ._results.compare import compare
 from .results import CrossValidation, Fit, Inference, MultiFit, PathFit, PenalizedFit
 
 __version__ = "0.1.0"
@@ -21,11 +29,13 @@ __all__ = [
     "Fit",
     "Inference",
     "InferenceError",
+    "InferenceWarning",
     "MeanShiftWarning",
     "MultiFit",
     "PathFit",
     "PenalizedFit",
     "TooLargeError",
+    "compare",
     "fit",
     "fit_formula",
     "fit_path",

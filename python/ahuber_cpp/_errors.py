@@ -23,6 +23,10 @@ class AliasedWarning(UserWarning):
     """Columns are constant or depend on others, so that the data do not determine their coefficients."""
 
 
+class InferenceWarning(UserWarning):
+    """Some of several responses cannot support standard errors, and got NaN."""
+
+
 class InferenceError(ValueError):
     """The data cannot support standard errors, or are no longer at hand. The message says why."""
 

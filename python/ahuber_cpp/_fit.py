@@ -2,23 +2,56 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sized
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, overload
 
 import numpy as np
 
 from ._data.inputs import Data, is_dask, prepare
 from ._data.labels import encode_labels
-from ._data.responses import single_responses, without_missing
+from ._data.responses import check_responses, one_response, without_missing
 from ._native import core
 from ._options import Options, choose, make_options
 from ._results.fit import Fit, Training, fit_training, tested_groups
-from ._results.multi import MultiFit
+from ._results.multi import Lazy, MultiFit
 from ._tuning.selection import THRESHOLD_RULES, select
 from ._warnings import warn_about, warn_aliased
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _MISSING = {"raise": 0, "drop": 1}
 
 
+class FitOptions(TypedDict, total=False):
+    """The keywords of `fit`."""
+
+    tau: float | str
+    weights: Any
+    weight_type: str
+    groups: Any
+    absorb: Any
+    truncate: Any
+    fit_intercept: bool
+    solver: str
+    tol: float
+    max_iter: int | None
+    missing: str
+    n_jobs: int | None
+
+
+class _Table(Protocol):
+    """A data frame, as opposed to a series or an array."""
+
+    @property
+    def columns(self) -> Sized: ...
+
+
+# An array's type seldom tells its dimensions, so it is typed as one response.
+@overload
+def fit(X: Any, y: _Table | list[list[float]], **options: Unpack[FitOptions]) -> Fit | MultiFit: ...
+@overload
+def fit(X: Any, y: object, **options: Unpack[FitOptions]) -> Fit: ...
 def fit(
     X: Any,
     y: Any,
@@ -35,7 +68,7 @@ def fit(
     max_iter: int | None = None,
     missing: str = "raise",
     n_jobs: int | None = None,
-) -> Any:
+) -> Fit | MultiFit:
     """Regress the mean of heavy-tailed `y` on `X`.
 
     Parameters
@@ -132,17 +165,21 @@ def fit(
         options = options._replace(absorb=labels, fit_intercept=False)
 
     training = Training(data, options, groups)
+    several = isinstance(data, Data) and data.y.ndim == 2
+    if several:
+        check_responses(data, bool(drop))
     if choose_bounds or rule in THRESHOLD_RULES:
         fits = _fit_by_comparison(training, rule, choose_bounds, bool(drop))
-    elif not isinstance(data, Data):
-        fits = [fit_training(training, rule)]
-    elif data.y.ndim == 1:
-        fits = [fit_training(training._replace(data=without_missing(data)) if drop else training, rule)]
+    elif not several:
+        in_memory = drop and isinstance(data, Data)
+        fits = [fit_training(training._replace(data=without_missing(data)) if in_memory else training, rule)]
+    elif absorb is not None or (drop and np.isnan(data.y).any()):
+        fits = _fit_by_pattern(training, rule)
     else:
-        fits = _fit_responses(training, rule, bool(drop))
+        return _fit_batch(training, rule)
     warn_aliased(fits)
     warn_about(fits)
-    return fits[0] if len(fits) == 1 else MultiFit(fits, data.response_names)
+    return MultiFit(fits, training) if several else fits[0]
 
 
 def fit_data(data: Data, options: Options, rule: str = "fixed") -> Fit:
@@ -158,30 +195,39 @@ def _fit_by_comparison(training: Training, rule: str, choose_bounds: bool, drop:
         raise ValueError(f"{name} compares many fits and cannot absorb effects; pass a number")
     if not isinstance(data, Data):
         raise ValueError(f"{name} compares many fits and needs data in memory; on Dask, pass a number")
-    singles = [data] if data.y.ndim == 1 else single_responses(data, drop)
+    singles = [data] if data.y.ndim == 1 else [one_response(data, k) for k in range(data.y.shape[1])]
     singles = [without_missing(single) if drop else single for single in singles]
     chosen = (Training(one, select(fit_data, one, options, rule, choose_bounds), groups) for one in singles)
     return [fit_training(one, rule) for one in chosen]
 
 
-def _fit_responses(training: Training, rule: str, drop: bool) -> list[Fit]:
-    """Fit the columns of y, in one call for all those that have the same rows."""
+def _fit_batch(training: Training, rule: str) -> MultiFit:
+    """Fit the columns of y in one call, and make a Python object only for those that may need a warning."""
     data, options, groups = training
-    singles = single_responses(data, drop)
-    count = len(singles)
-    batches: dict[bytes, list[int]] = {b"": list(range(count))}
-    if drop:
-        batches.clear()
-        for k, single in enumerate(singles):
-            batches.setdefault(np.packbits(np.isnan(single.y)).tobytes(), []).append(k)
-        singles = [without_missing(single) for single in singles]
+    count = data.y.shape[1]
+    batch = core.fit(data.X, data.y.ravel(order="F"), count, data.weights, options, tested_groups(groups))
+    fits = Lazy(count, lambda k: Fit(batch[k], rule, Training(one_response(data, k), options, groups)))
+    columns = batch.columns()
+    shifts = np.abs(columns["bulk_shift"]) / np.where(
+        columns["bulk_scale"] > 0, columns["bulk_scale"], np.inf
+    )
+    worst = {columns["converged"].argmin(), shifts.argmax(), columns["rows_apart"].argmax()}
+    warn_aliased(fits[:1])
+    warn_about([fits[k] for k in sorted(worst)])
+    return MultiFit(fits, training, batch)
 
+
+def _fit_by_pattern(training: Training, rule: str) -> list[Fit]:
+    """Fit the columns of y, in one call for all those that lack the same rows."""
+    data, options, groups = training
+    singles = [without_missing(one_response(data, k)) for k in range(data.y.shape[1])]
+    patterns: dict[bytes, list[int]] = {}
+    for k, absent in enumerate(np.isnan(data.y).T):
+        patterns.setdefault(np.packbits(absent).tobytes(), []).append(k)
     fits: dict[int, Fit] = {}
-    for batch in batches.values():
-        responses = np.concatenate([singles[k].y for k in batch]) if drop else data.y.ravel(order="F")
-        results = core.fit(
-            data.X, responses, len(batch), singles[batch[0]].weights, options, tested_groups(groups)
-        )
-        for k, fields in zip(batch, results, strict=True):
-            fits[k] = Fit(fields, rule, Training(singles[k], options, groups))
-    return [fits[k] for k in range(count)]
+    for members in patterns.values():
+        responses, weights = np.concatenate([singles[k].y for k in members]), singles[members[0]].weights
+        batch = core.fit(data.X, responses, len(members), weights, options, tested_groups(groups))
+        for position, k in enumerate(members):
+            fits[k] = Fit(batch[position], rule, Training(singles[k], options, groups))
+    return [fits[k] for k in range(len(singles))]

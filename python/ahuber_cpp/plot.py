@@ -151,8 +151,8 @@ def residuals(result: Any, *, ax: Any = None) -> Any:
         label = f"{word}: {rows.sum():,} rows"
         ax.plot(fitted[rows], values[rows], "o", color=color, label=label, rasterized=many, **style)
     if clipped.any():
-        # Rows are clipped about the Huber fit, from which the mean step then moved the intercept.
-        centre = result.huber_intercept - result.intercept
+        # Rows are clipped about the Huber fit. If the mean step moved slopes too, this is its usual place.
+        centre = float(np.median(result._fitted(huber=True) - fitted))
         reach = abs(centre) + result.tau
         if np.nanmax(np.abs(values)) > 20 * reach:
             ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(reach)))
@@ -191,7 +191,7 @@ def intervals(result: Any, *, level: float = 0.95, intercept: bool = False, ax: 
 
     Parameters
     ----------
-    result : Fit or Inference
+    result : Fit, Inference or Estimates
         Pass ``fit.inference(...)`` for other than the default intervals.
     level : float, default 0.95
     intercept : bool, default False
@@ -202,10 +202,11 @@ def intervals(result: Any, *, level: float = 0.95, intercept: bool = False, ax: 
     -------
     matplotlib.axes.Axes
     """
-    _part(result, "conf_int", "a result of fit or fit_formula; penalised fits have no intervals")
+    _part(result, "conf_int", "a result of fit or fit_formula, or for penalised fits that of inference()")
     inference = result.inference() if hasattr(result, "inference") else result
-    shown = slice(0 if intercept else int(inference._model.fit_intercept), None)
-    limits = np.asarray(inference.conf_int(level))[shown]
+    has_intercept = hasattr(inference, "_model") and inference._model.fit_intercept
+    shown = slice(int(has_intercept and not intercept), None)
+    limits = np.asarray(inference.conf_int(level=level))[shown]
     rows = np.arange(len(limits))
     ax = _axes(ax, height=min(1.2 + 0.3 * len(rows), 20))
     ax.axvline(0, **_GUIDE)

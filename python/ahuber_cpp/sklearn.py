@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
 from . import _errors
-from ._data.frames import take_columns
+from ._data.frames import is_frame, take_columns
 from ._data.inputs import as_vector
 from ._fit import fit
 from ._optional import require
 from ._options import WEIGHT_TYPES, choose
 from ._penalized import fit_penalized
+from ._results.penalized import PenalizedFit
 
 require("sklearn")
 
@@ -60,6 +61,33 @@ def _shape(values: Any) -> tuple[int, ...]:
     return tuple(values.shape if hasattr(values, "shape") else np.asarray(values).shape)
 
 
+def _for_each_target(y: Any, solve: Callable[[Any], Any]) -> Any:
+    """Return ``solve(y)``, or for several targets a list of one for each."""
+    shape = _shape(y)
+    if len(shape) != 2 or shape[1] < 2:
+        return solve(y)
+    y = y if hasattr(y, "shape") else np.asarray(y)
+    return [solve(take_columns(y, [k]) if is_frame(y) else y[:, [k]]) for k in range(shape[1])]
+
+
+def _choose_l1_ratio(X: Any, y: Any, options: dict[str, Any]) -> tuple[PenalizedFit, float]:
+    """Cross-validate the fit, at whichever of the listed ratios has the least held-out loss."""
+
+    def solve(ratio: float, **changes: Any) -> Any:
+        changes["l1_ratio"] = ratio
+        return fit_penalized(X, y, **options | changes)
+
+    given = options["l1_ratio"]
+    ratios = [given] if np.ndim(given) == 0 else sorted(set(as_vector(given, "l1_ratio").tolist()))[::-1]
+    if not ratios:
+        raise ValueError("l1_ratio must hold at least one number")
+    first, best = solve(ratios[0]), 0
+    if len(ratios) > 1:
+        # Losses compare only at one threshold.
+        best = int(np.argmin([solve(ratio, tau=first.tau).cv.scores.min() for ratio in ratios]))
+    return solve(ratios[best]) if best else first, ratios[best]
+
+
 def _store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
     vars(estimator).update((name, value) for name, value in arguments.items() if name != "self")
 
@@ -91,17 +119,7 @@ class _HuberEstimator(RegressorMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True, **options)
 
     def _solve(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
-        """Return the result, or a list of one for each target."""
-        shape = _shape(y)
-        if len(shape) != 2 or shape[1] < 2:
-            return self._solve_one(X, y, options)
-        frame = hasattr(y, "columns")
-        y = y if frame or hasattr(y, "shape") else np.asarray(y)
-        targets = (take_columns(y, [k]) if frame else y[:, [k]] for k in range(shape[1]))
-        return [self._solve_one(X, target, options) for target in targets]
-
-    def _solve_one(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
-        return fit_penalized(X, y, **options)
+        return _for_each_target(y, lambda target: fit_penalized(X, target, **options))
 
     def _each(self, read: Any) -> Any:
         """Read a value from the result, or one from each target's."""
@@ -155,7 +173,7 @@ class _HuberEstimator(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         self._check_conventions(X, reset=False)
-        predictions = self._each(lambda result: result.predict(X))
+        predictions = self._each(lambda result: result.predict(X, n_jobs=self.n_jobs))
         if isinstance(predictions, list):
             return np.stack(predictions, axis=1)
         return predictions[:, np.newaxis] if predictions.ndim < self.coef_.ndim else predictions
@@ -225,11 +243,11 @@ class AdaptiveHuberLasso(_HuberEstimator):
         The strength of the penalty, in the units of y.
     tau : str or float, default "auto"
         The rule for the Huber threshold, or the threshold in the units of y.
-    penalty : {"l1", "scad", "mcp"}, default "l1"
-        SCAD and MCP shrink large coefficients less than the lasso does.
+    penalty : {"l1", "adaptive", "scad", "mcp"}, default "l1"
+        The last three shrink large coefficients less than the lasso does.
     l1_ratio : float, default 1.0
         Below 1, an elastic net.
-    penalty_factor, gamma, standardize, truncate, fit_intercept, solver, tol, max_iter, n_jobs
+    penalty_factor, gamma, standardize, positive, truncate, fit_intercept, solver, tol, max_iter, n_jobs
         As in `ahuber_cpp.fit_penalized`.
     weight_type : {"auto", "frequency", "sampling"}, default "auto"
         As in `AdaptiveHuberRegressor`.
@@ -255,6 +273,7 @@ class AdaptiveHuberLasso(_HuberEstimator):
         penalty_factor: Any = None,
         gamma: float | None = None,
         standardize: bool = True,
+        positive: Any = False,
         truncate: Any = None,
         fit_intercept: bool = True,
         weight_type: str = "auto",
@@ -276,12 +295,16 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
     cv : int, splitter, iterable of (train, test) indices or None, default 5
         The folds; None means 5.
     l1_ratio : float or list of float, default 1.0
-        Below 1, an elastic net. From a list, the one of least held-out loss is taken.
-    rule : {"min", "1se"}, default "min"
-        Take the best score, or the sparsest fit within one standard error of it.
+        Below 1, an elastic net. From a list, the one of least held-out loss is taken. With a count of
+        `alphas` the ridge term scales with y's spread, so `alpha_` goes with ``result_.l1_ratio``.
+    repeats : int, default 1
+        How many times to draw counted folds.
+    rule : {"min", "1se"}, optional
+        Take the best score, or the sparsest fit within one standard error of it. By default "1se" for the
+        adaptive lasso, and otherwise "min".
     random_state : int, default 0
         Seeds the folds when `cv` is a count.
-    tau, penalty, penalty_factor, gamma, standardize, truncate, fit_intercept
+    tau, penalty, penalty_factor, gamma, standardize, positive, truncate, fit_intercept
         As in `ahuber_cpp.fit_penalized`.
     solver, tol, max_iter, n_jobs, progress
         Likewise.
@@ -311,7 +334,8 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
         *,
         alphas: Any = 100,
         cv: Any = 5,
-        rule: str = "min",
+        repeats: int = 1,
+        rule: str | None = None,
         random_state: Any = 0,
         tau: Any = "auto",
         penalty: str = "l1",
@@ -319,6 +343,7 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
         penalty_factor: Any = None,
         gamma: float | None = None,
         standardize: bool = True,
+        positive: Any = False,
         truncate: Any = None,
         fit_intercept: bool = True,
         weight_type: str = "auto",
@@ -362,28 +387,19 @@ class AdaptiveHuberLassoCV(_HuberEstimator):
         self.alpha_, self.alphas_ = self._attribute("alpha"), self._each(lambda result: result.cv.alphas)
         return self
 
-    @property
-    def l1_ratio_(self) -> Any:
-        """The chosen `l1_ratio`."""
-        return self._attribute("l1_ratio")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 1 took one l1_ratio, and so stored no choice.
+        super().__setstate__({"l1_ratio_": state["l1_ratio"], **state} if "result_" in state else state)
 
     @property
     def loss_path_(self) -> Any:
         """Each fold's held-out loss along `alphas_`."""
         return self._each(lambda result: result.cv.fold_scores)
 
-    def _solve_one(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
-        if np.ndim(self.l1_ratio) == 0:
-            return fit_penalized(X, y, **options)
-        ratios = sorted(set(as_vector(self.l1_ratio, "l1_ratio").tolist()), reverse=True)
-        if not ratios:
-            raise ValueError("l1_ratio must hold at least one number")
-        first = fit_penalized(X, y, **options | {"l1_ratio": ratios[0]})
-        if len(ratios) == 1:
-            return first
-        # Losses compare only at one threshold.
-        curves: Any = (
-            fit_penalized(X, y, **options | {"l1_ratio": one, "tau": first.tau}).cv for one in ratios
-        )
-        best = int(np.argmin([curve.scores.min() for curve in curves]))
-        return first if best == 0 else fit_penalized(X, y, **options | {"l1_ratio": ratios[best]})
+    def _solve(self, X: Any, y: Any, options: dict[str, Any]) -> Any:
+        pairs = _for_each_target(y, lambda target: _choose_l1_ratio(X, target, options))
+        if not isinstance(pairs, list):
+            result, self.l1_ratio_ = pairs
+            return result
+        self.l1_ratio_ = np.array([ratio for _, ratio in pairs])
+        return [result for result, _ in pairs]

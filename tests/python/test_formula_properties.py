@@ -107,6 +107,7 @@ RESPONSES = {
     "I({y} - {x})": lambda d: d.y - d.x,
     "np.arcsinh({y})": lambda d: np.arcsinh(d.y),
 }
+EFFECTS = {"{k}": lambda d: d.k, "{g}": lambda d: d.g, "{h}:{f}": lambda d: d.h + d.f.astype(str)}
 FAULTS = [*"()[]{}`'\"~|^*/:+-.,%$ 0", "offset(", "nothing", "np.", "C(", " + 2", "I()", "[0]"]
 
 
@@ -117,11 +118,13 @@ class Case(NamedTuple):
     terms: list[list[str]]
     intercept: bool
     weighted: bool
+    absorbed: list[str]
     data: pd.DataFrame
 
     def formula(self, spelling):
         terms = " + ".join(map(":".join, self.terms))
-        return f"{self.response} ~ {'' if self.intercept else '0 + '}{terms}".format(**spelling)
+        effects = f" | {' + '.join(self.absorbed)}" if self.absorbed else ""
+        return f"{self.response} ~ {'' if self.intercept else '0 + '}{terms}{effects}".format(**spelling)
 
 
 def draw_case(rng):
@@ -146,7 +149,10 @@ def draw_case(rng):
     terms = [
         rng.choice(factors, rng.choice([1, 1, 2]), replace=False).tolist() for _ in range(rng.integers(1, 5))
     ]
-    return Case(str(rng.choice(list(RESPONSES))), terms, rng.random() < 0.8, rng.random() < 0.3, data)
+    absorbed = rng.choice(list(EFFECTS), rng.choice([0, 0, 0, 1, 2]), replace=False).tolist()
+    return Case(
+        str(rng.choice(list(RESPONSES))), terms, rng.random() < 0.8, rng.random() < 0.3, absorbed, data
+    )
 
 
 def held_somehow(data, names, rng):
@@ -180,7 +186,10 @@ def expected_fit(case):
     text = case.formula({column: f"<{column}>" for column in KINDS}) + "<w>" * case.weighted
     rows = case.data.dropna(subset=[column for column in KINDS if f"<{column}>" in text])
     weights = rows.w.to_numpy() if case.weighted else np.ones(len(rows))
-    blocks = [np.ones((len(rows), int(case.intercept)))]
+    blocks = [
+        np.ones((len(rows), int(case.intercept))),
+        *(dummies(EFFECTS[one](rows)) for one in case.absorbed),
+    ]
     for term in case.terms:
         block = np.ones((len(rows), 1))
         for factor in term:

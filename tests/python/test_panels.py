@@ -213,7 +213,7 @@ def test_several_responses_truncation_and_threads():
     for k in range(2):
         alone = ah.fit(X.clip(-2, 3), Y[:, k], absorb=labels, n_jobs=1)
         np.testing.assert_array_equal(both.coef[k], alone.coef)
-        np.testing.assert_allclose(both.predict(X, absorb=labels)[:, k], alone.fitted)
+        np.testing.assert_allclose(both[k].predict(X, absorb=labels), alone.fitted)
 
 
 def test_what_cannot_absorb_says_so():

@@ -77,7 +77,7 @@ def test_intervals(fit_intercept):
 def test_the_wrong_kind_of_result_is_named():
     with pytest.raises(ValueError, match="fit_penalized"):
         ah.plot.cv(ah.fit(X, Y))
-    with pytest.raises(ValueError, match="penalised fits have no intervals"):
+    with pytest.raises(ValueError, match="for penalised fits that of inference"):
         ah.plot.intervals(ah.fit_penalized(X, Y, alpha=0.1))
     with pytest.raises(ValueError, match="one response at a time"):
         ah.plot.residuals(ah.fit(X, np.column_stack([Y, -Y])))

@@ -9,6 +9,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -45,6 +46,8 @@ def test_column_names_are_checked(cls):
         (AdaptiveHuberRegressor, ah.fit, {"tau": "tuning-free", "truncate": 2}),
         (AdaptiveHuberLasso, ah.fit_penalized, {"alpha": 0.1, "penalty": "mcp", "truncate": 2}),
         (AdaptiveHuberLassoCV, ah.fit_penalized, {"cv": 3, "rule": "1se", "random_state": 4}),
+        (AdaptiveHuberLassoCV, ah.fit_penalized, {"penalty": "adaptive", "positive": True, "repeats": 2}),
+        (AdaptiveHuberLasso, ah.fit_penalized, {"alpha": 0.1, "penalty": "adaptive", "positive": True}),
     ],
 )
 def test_estimators_equal_the_functions(cls, function, options):
@@ -129,6 +132,16 @@ def test_the_l1_ratio_is_chosen_as_scikit_learn_chooses_it(shared):
     theirs = ElasticNetCV(max_iter=100_000, **options).fit(wide, y)
     assert ours.l1_ratio_ == theirs.l1_ratio_ == (0.05 if shared else 1.0)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
+    path = theirs.mse_path_[options["l1_ratio"].index(theirs.l1_ratio_)]
+    assert_allclose(2 * ours.loss_path_, path, rtol=1e-3)
+
+
+@pytest.mark.parametrize("category", [ConvergenceWarning, ah.ConvergenceWarning])
+@pytest.mark.parametrize("cls", CLASSES)
+def test_either_packages_filter_catches_a_failure_to_converge(cls, category):
+    with pytest.warns(category) as caught:
+        cls(tau=0.01, max_iter=1, **({"alpha": 1e-4} if cls is AdaptiveHuberLasso else {})).fit(X, Y)
+    assert caught[0].filename == __file__
 
 
 def test_aliased_columns_raise_no_warning():

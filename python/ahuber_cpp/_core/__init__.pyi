@@ -6,5 +6,6 @@ from .inference import *
 from .moments import *
 from .penalized import *
 from .predict import *
+from .responses import *
 
 def available_threads() -> int: ...

@@ -4,6 +4,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from .._options import Options
+from .responses import FitBatch
 
 class LadderFields(TypedDict):
     taus: np.ndarray
@@ -50,7 +51,7 @@ def fit(
     weights: np.ndarray | None,
     options: Options,
     groups: np.ndarray | None = None,
-) -> list[FitFields]: ...
+) -> FitBatch: ...
 def fit_partitions(send: Callable[[bytes], bytes], columns: int, options: Options, /) -> FitFields: ...
 def answer(
     request: bytes, X: Any, y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray | None, /

@@ -16,8 +16,8 @@ def without_missing(data: Data) -> Data:
     return data._replace(y=np.where(absent, 0.0, data.y), weights=weights)
 
 
-def single_responses(data: Data, drop: bool) -> list[Data]:
-    """Split the columns of y, refusing values that cannot be fitted."""
+def check_responses(data: Data, drop: bool) -> None:
+    """Refuse values in the columns of y that cannot be fitted."""
     names = data.response_names
     flawed = np.isinf(data.y) if drop else ~np.isfinite(data.y)
     if flawed.any():
@@ -31,6 +31,8 @@ def single_responses(data: Data, drop: bool) -> list[Data]:
             f"y has {kind} at row {row}, column {repr(names[column]) if names else column}{hint}"
         )
 
-    return [
-        data._replace(y=data.y[:, k], response_names=names and [names[k]]) for k in range(data.y.shape[1])
-    ]
+
+def one_response(data: Data, column: int) -> Data:
+    """Return the data with one column of y."""
+    names = data.response_names
+    return data._replace(y=data.y[:, column], response_names=names and [names[column]])

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.inputs import Data
-from .._errors import InferenceError
 from .._native import core
 from .._options import TAU_RULES, Options, thread_count
 from .._progress import progress_bar
-from .effects import absorbed_effects, effects_by_label, sum_of_effects
+from .average_effect import Change
+from .diagnostics import Diagnostics
+from .effects import absorbed_effects, effects_by_label
+from .estimates import Estimates, guard_level
 from .inference import Inference
-from .labeled import Coefficients
 from .model import LinearModel
 from .report import summarize
 from .request import Request, make_request
@@ -47,7 +47,7 @@ def _formula_text(model: LinearModel) -> str:
     return "" if model.formula is None else f"{model.formula!r}, {dropped}"
 
 
-class Fit(LinearModel):
+class Fit(Diagnostics):
     """An adaptive Huber regression, in the units of the input.
 
     Attributes
@@ -86,7 +86,6 @@ class Fit(LinearModel):
     """
 
     _transient = ("_training", "_fields")
-    huber_coef = Coefficients()
 
     def __init__(self, fields: core.FitFields, tau_rule: str, training: Training) -> None:
         self.coef = fields["coef"]
@@ -121,7 +120,7 @@ class Fit(LinearModel):
         self.tau_rule = tau_rule
         self.fit_intercept = training.options.fit_intercept
         self.feature_names = training.data.feature_names
-        self._training: Training | None = training
+        self._training = training
         self._grouped = training.groups is not None
         self._threads = training.options.threads
         self._inferences: dict[tuple[Any, ...], Inference] = {}
@@ -141,6 +140,12 @@ class Fit(LinearModel):
             "_grouped": state.get("_encoder") is not None and not plain,
             "_inferences": format_1.upgrade_keys(cached),
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._inferences:
+            # So that the summary is the same after loading.
+            self._known_r_squared()
+        return super().__getstate__()
 
     @property
     def converged(self) -> bool:
@@ -211,14 +216,7 @@ class Fit(LinearModel):
         ValueError
             For bad options, or if the arrays have changed since the fit.
         """
-        if target is None:
-            target = "huber" if self.tau_rule in ("fixed", "classical") else "mean"
-        grouped = groups is not None or self._grouped
-        request = make_request(cov_type, grouped, time is not None, maxlags, target, n_boot, random_state)
-        if request.cov_type == "cluster" and not grouped:
-            raise ValueError('cov_type="cluster" needs groups, one label for each row')
-        if groups is not None and not request.takes_groups:
-            raise ValueError('groups is only for cov_type="cluster", "HAC" or "bootstrap"')
+        request = self._request(cov_type, groups, maxlags, target, time, n_boot, random_state)
         if groups is not None and self._training is not None and not isinstance(self._training.data, Data):
             return self._infer(request, groups, time, n_jobs, progress)
         key = request.key(groups, time)
@@ -230,28 +228,44 @@ class Fit(LinearModel):
             self._inferences[key] = self._infer(request, groups, time, n_jobs, progress)
         return self._inferences[key]
 
+    def _request(
+        self, cov_type: Any, groups: Any, maxlags: Any, target: Any, time: Any, n_boot: Any, random_state: Any
+    ) -> Request:
+        if target is None:
+            target = "huber" if self.tau_rule in ("fixed", "classical") else "mean"
+        grouped = groups is not None or self._grouped
+        request = make_request(cov_type, grouped, time is not None, maxlags, target, n_boot, random_state)
+        if request.cov_type == "cluster" and not grouped:
+            raise ValueError('cov_type="cluster" needs groups, one label for each row')
+        if groups is not None and not request.takes_groups:
+            raise ValueError('groups is only for cov_type="cluster", "HAC" or "bootstrap"')
+        return request
+
+    def _with_labels(self, request: Request, groups: Any, time: Any) -> Request:
+        """Add the groups and times of rows in memory."""
+        data, _, own_groups = self._rows("standard errors")
+        groups = own_groups if groups is None and request.takes_groups else self._row_labels(groups, "groups")
+        return request.with_labels(groups, self._row_labels(time, "time"), len(data.y), data.index)
+
     def _infer(
         self, request: Request, groups: Any, time: Any, n_jobs: int | None, progress: bool | None
     ) -> Inference:
         data, options, own_groups = self._rows("standard errors")
-        groups = self._row_labels(groups, "groups")
-        if groups is None and request.takes_groups:
-            groups = own_groups
         if n_jobs is not None:
             options = options._replace(threads=thread_count(n_jobs))
         if isinstance(data, Data):
-            request = request.with_labels(groups, self._row_labels(time, "time"), len(data.y), data.index)
+            request = self._with_labels(request, groups, time)
             with progress_bar(
                 request.n_boot, "bootstrap", request.cov_type == "bootstrap" and progress
             ) as bar:
                 fields = core.infer(data.X, data.y, data.weights, self._fields, options, request, bar.update)
         else:
+            groups = own_groups if groups is None and request.takes_groups else groups
             rows = data if groups is None else data.with_groups(groups)[0]
             fields = core.infer_partitions(rows.send, self._fields, options, request)
-        model = copy.copy(self)
-        model._training, model._inferences = None, {}
-        return Inference(fields, request, model)
+        return Inference(fields, request, self)
 
+    @guard_level
     def conf_int(self, level: float = 0.95, **options: Any) -> np.ndarray:
         """Return confidence intervals for the intercept, if there is one, and the slopes.
 
@@ -265,8 +279,9 @@ class Fit(LinearModel):
         -------
         ndarray of shape (d + 1, 2)
         """
-        return self.inference(**options).conf_int(level)
+        return self.inference(**options).conf_int(level=level)
 
+    @guard_level
     def summary(self, level: float = 0.95, **options: Any) -> Summary:
         """Describe the fit in a table with intervals, or with the reason why there are none.
 
@@ -283,51 +298,34 @@ class Fit(LinearModel):
         """
         return summarize(self, level, options)
 
-    def _rows(self, purpose: str) -> Training:
-        if self._training is None:
-            raise InferenceError(
-                f"{purpose} need the training rows, which pickles leave out; compute them before pickling"
-            )
-        return self._training
+    def average_effect(self, column: Any, values: Any = None, *, by: Any = None, **options: Any) -> Estimates:
+        """Estimate how the mean prediction over the fitted rows moves when one column of the data changes.
 
-    def _require_unchanged(self, fingerprint: int) -> None:
-        if fingerprint != self._fields["fingerprint"]:
-            raise ValueError("X, y or the weights have changed since the fit: fit again")
+        Every term that uses the column moves with it. By default, a column of categories or of two values
+        compares each with the first, and any other gives its average slope.
 
-    def _fitted(self, huber: bool = False) -> np.ndarray:
-        data, options, _ = self._rows("diagnostics")
-        if not isinstance(data, Data):
-            raise ValueError("a fit on Dask gathers no values for single rows; y - fit.predict(X) is lazy")
-        self._require_unchanged(core.fingerprint(data.X, data.y, data.weights, self._threads))
-        coef, intercept = (self.huber_coef, self.huber_intercept) if huber else (self.coef, self.intercept)
-        fitted = core.predict(data.X, coef[np.newaxis], np.array([intercept]), self.bounds, self._threads)
-        return np.ravel(fitted) + sum_of_effects(self._absorbed, options.absorb, huber)
+        Parameters
+        ----------
+        column : str or int
+            After a formula, a column of the data. Otherwise one of X.
+        values : list, optional
+            Set the column to each of these, and compare with the first.
+        by : number or duration, optional
+            Add this to each row's value.
+        **options
+            Passed to `inference`.
 
-    def _residuals(self, huber: bool = False) -> np.ndarray:
-        fitted, data = self._fitted(huber), self._rows("diagnostics").data
-        return np.where(True if data.weights is None else data.weights > 0, data.y - fitted, np.nan)
-
-    @property
-    def fitted(self) -> np.ndarray:
-        """``predict(X)`` for the training rows."""
-        return self._fitted()
-
-    @property
-    def residuals(self) -> np.ndarray:
-        """``y - fitted``; NaN for rows of no weight, which the fit left out."""
-        return self._residuals()
-
-    @property
-    def huber_weights(self) -> np.ndarray:
-        """Each row's ``min(1, tau / |r|)``, r being its residual in the Huber fit; 0 if left out."""
-        sizes = np.abs(self._residuals(huber=True))
-        inside = (sizes <= self.tau).astype(np.float64)
-        return np.asarray(np.divide(self.tau, sizes, out=inside, where=sizes > self.tau))
-
-    @property
-    def clipped(self) -> np.ndarray:
-        """Whether each row's residual in the Huber fit lies outside `tau`."""
-        return np.asarray(np.abs(self._residuals(huber=True)) > self.tau)
+        Returns
+        -------
+        Estimates
+            One for each comparison. The intervals take the other columns as given.
+        """
+        changes = Change(self, self._unchanged_data("average effects"), column).contrasts(values, by)
+        # The intercept does not move.
+        matrix = np.pad(list(changes.values()), ((0, 0), (int(self.fit_intercept), 0)))
+        effects = self.inference(**options).contrast(matrix)
+        effects._labels = list(changes)
+        return effects
 
     @property
     def ladder(self) -> Ladder:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from importlib import import_module
-from typing import Any, NamedTuple, cast
+import copy
+import weakref
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.inputs import as_matrix, as_vector
+from .._data.labels import listed
 from .._errors import InferenceError
 from .._native import core
-from .._options import positive_number
+from .contrasts import Contrasts, read_contrasts
+from .estimates import FORMATS, Estimates
 from .request import Request
-from .stored import FORMAT_VERSION, Stored
 from .summary import Summary, column_labels
 
-_ALIASED = "aliased with other columns, so the data do not determine it"
-_UNSEEN = "it rests on one row or cluster, whose noise the fit absorbs"
+# With fewer degrees of freedom than this, an interval is visibly longer than two standard errors.
+_FEW_DEGREES = 10
 
 
 class WaldTest(NamedTuple):
@@ -29,115 +29,9 @@ class WaldTest(NamedTuple):
     df_denom: float
 
 
-def check_level(level: Any) -> float:
-    """Return a confidence level as a float."""
-    expected = "between 0 and 1, such as 0.95"
-    if positive_number("level", level, expected) >= 1:
-        raise ValueError(f"level must be {expected}; got {level!r}")
-    return float(level)
-
-
 def parameter_labels(model: Any) -> list[str]:
     """Return the names of the intercept, if there is one, and of the slopes."""
     return ["Intercept"] * model.fit_intercept + column_labels(model.feature_names, model.coef.shape[-1])
-
-
-class Estimates(Stored):
-    """Several estimates with their uncertainty, each on its own.
-
-    Attributes
-    ----------
-    df : float
-        The fit's degrees of freedom: rows less parameters, or clusters less one.
-    """
-
-    _format = FORMAT_VERSION
-
-    def __init__(self, estimates: core.EstimateFields, df: float) -> None:
-        self._estimates = estimates
-        self.df = df
-
-    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        from . import format_1
-
-        state = super()._upgrade(state, version)
-        return {
-            "_estimates": format_1.estimate_fields(state.pop("_margins"), state["df"]),
-            "_format": 1,
-            **state,
-        }
-
-    @property
-    def _core(self) -> Any:
-        """The module that does the arithmetic."""
-        return import_module(".format_1", __package__) if self._format == 1 else core
-
-    def _others(self, estimates: core.EstimateFields) -> Estimates:
-        others = Estimates(estimates, self.df)
-        others._format = self._format
-        return others
-
-    @property
-    def params(self) -> np.ndarray:
-        """The estimates."""
-        return self._estimates["estimate"].copy()
-
-    @property
-    def bse(self) -> np.ndarray:
-        """Each estimate's own standard error; NaN where `reasons` gives one."""
-        return self._estimates["standard_error"].copy()
-
-    @property
-    def dfs(self) -> np.ndarray:
-        """Each estimate's degrees of freedom: fewer than `df` where few rows or clusters are behind it."""
-        return self._estimates["df"].copy()
-
-    @property
-    def reasons(self) -> list[str | None]:
-        """Why each estimate has no standard error, or None where it has one."""
-        flags = zip(np.isnan(self._estimates["standard_error"]), self._estimates["aliased"], strict=True)
-        return [(_ALIASED if aliased else _UNSEEN) if missing else None for missing, aliased in flags]
-
-    @property
-    def tvalues(self) -> np.ndarray:
-        """``params / bse``."""
-        return np.asarray(self._core.statistics(self._estimates))
-
-    @property
-    def pvalues(self) -> np.ndarray:
-        """Two-sided p-values against zero. Each is under ``1 - level`` just when its interval excludes 0."""
-        return np.asarray(self._core.pvalues(self._estimates))
-
-    def conf_int(self, level: float = 0.95) -> np.ndarray:
-        """Return confidence intervals: the Wald ones, or longer on the side of a long tail.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-
-        Returns
-        -------
-        ndarray of shape (m, 2)
-            Lower and upper bounds.
-        """
-        return np.asarray(self._core.intervals(self._estimates, check_level(level)))
-
-    def _columns(self, level: float) -> dict[str, np.ndarray]:
-        lower, upper = self.conf_int(level).T
-        return {
-            "coef": self.params,
-            "std err": self.bse,
-            "p-value": self.pvalues,
-            f"lower {100 * level:g}%": lower,
-            f"upper {100 * level:g}%": upper,
-        }
-
-    def __repr__(self) -> str:
-        first: Any = {name: values[:20] for name, values in cast(dict, self._estimates).items()}
-        shown = self._others(first)
-        labels = [str(row) for row in range(len(shown.params))]
-        title = f"Estimates ({len(labels)} of {len(self.params)})"
-        return repr(Summary(title, {}, labels, shown._columns(0.95)))
 
 
 class Inference(Estimates):
@@ -162,7 +56,9 @@ class Inference(Estimates):
         The bootstrap's refits.
     """
 
-    def __init__(self, fields: core.InferenceFields, request: Request, model: Any) -> None:
+    _transient = ("_fit",)
+
+    def __init__(self, fields: core.InferenceFields, request: Request, fit: Any) -> None:
         super().__init__(core.parameter_estimates(fields), fields["df"])
         self._fields = fields
         self.tau, self.n_clusters, self.maxlags = fields["tau"], fields["n_clusters"], fields["maxlags"]
@@ -170,11 +66,16 @@ class Inference(Estimates):
         self.cov_type = request.cov_type
         self.target = request.target.name
         self._pinned_rows = fields["pinned_rows"]
-        self._model = model
+        self._model = copy.copy(fit)
+        self._model._training, self._model._inferences = None, {}
+        # For measures of fit, which need the rows and so are computed only if asked for.
+        self._fit = weakref.ref(fit)
+        self._labels = None if fit.feature_names is None else self.names
 
     def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         state, model = super()._upgrade(state, version), state["_model"]
         fields = {"forms": state.pop("_forms"), "skewness": state.pop("_skewness"), "df": state["df"]}
+        state["_labels"] = None if model.feature_names is None else parameter_labels(model)
         return {**state, "_fields": {**fields, "intercept": model.fit_intercept, "bounds": model.bounds}}
 
     @property
@@ -185,7 +86,7 @@ class Inference(Estimates):
     @property
     def cov(self) -> np.ndarray:
         """The covariance matrix of the parameters."""
-        return np.asarray(self._core.parameter_covariance(self._fields))
+        return self._label(self._core.parameter_covariance(self._fields), self._labels)
 
     def predict(self, X: Any) -> Estimates:
         """Estimate the regression function at new rows.
@@ -202,9 +103,12 @@ class Inference(Estimates):
         """
         if self._model._absorbed is not None:
             raise InferenceError("absorbed effects have no standard errors, so predictions have no intervals")
-        return self._others(
-            self._core.estimates_at(self._fields, self._model._matrix(X), self._model._threads)
-        )
+        rows = self._model._new_rows(X)
+        found = self._core.estimates_at(self._fields, rows.matrix, self._model._threads)
+        if rows.positions is not None:
+            found = {name: rows.restore(values) for name, values in found.items()}
+            found |= {"aliased": found["aliased"] == 1, "df": np.nan_to_num(found["df"], nan=self.df)}
+        return self._others(found)
 
     def contrast(self, contrasts: Any) -> Estimates:
         """Estimate linear combinations of the parameters, such as the difference of two slopes.
@@ -217,17 +121,17 @@ class Inference(Estimates):
         -------
         Estimates
         """
-        return self._others(
-            self._core.contrast_estimates(self._fields, self._combinations(contrasts, "contrasts"))
-        )
+        matrix, names = self._contrasts(contrasts, "contrasts")
+        return self._others(self._core.contrast_estimates(self._fields, matrix), names)
 
     def wald_test(self, restrictions: Any, values: Any = 0.0) -> WaldTest:
         """Test jointly that ``restrictions @ params == values``.
 
         Parameters
         ----------
-        restrictions : array_like of shape (p,) or (q, p), or a name, a dict, or a list of those
-            A name stands for that parameter, and a dict maps names to their multipliers.
+        restrictions : array_like of shape (p,) or (q, p), a frame, or one or a list of names, dicts and Series
+            A name stands for that parameter, or for all those of a term. A dict, a Series or a frame's
+            row gives multipliers by the parameters' names.
         values : float or array_like of shape (q,), default 0
 
         Returns
@@ -235,23 +139,41 @@ class Inference(Estimates):
         WaldTest
             With one restriction, the p-value agrees with that combination's interval.
         """
-        matrix = self._combinations(restrictions, "restrictions")
-        targets = as_vector([values] * len(matrix) if np.ndim(values) == 0 else values, "values")
-        return WaldTest(**self._core.wald_test(self._fields, matrix, targets))
+        contrasts = self._contrasts(restrictions, "restrictions")
+        return WaldTest(**self._core.wald_test(self._fields, contrasts.matrix, contrasts.targets(values)))
 
-    def _combinations(self, given: Any, argument: str) -> np.ndarray:
-        rows: Any = [given] if isinstance(given, (str, dict)) else given
-        if isinstance(rows, Sequence) and rows and all(isinstance(row, (str, dict)) for row in rows):
-            names = self.names
-            terms = [{row: 1.0} if isinstance(row, str) else row for row in rows]
-            for name in (name for row in terms for name in row):
-                if names.count(name) != 1:
-                    raise ValueError(f"{argument} names {name!r}, which is not the name of one parameter")
-            rows = [[row.get(name, 0.0) for name in names] for row in terms]
-        matrix = as_matrix(rows, argument)
-        dense = np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), dtype=np.float64)
-        return dense.T if np.ndim(rows) == 1 else dense
+    def term_tests(self) -> Summary:
+        """Test that each term of the formula is zero, given the others. With no formula, each column.
+
+        Returns
+        -------
+        Summary
+        """
+        terms, unit = self._terms(), np.eye(len(self.names))
+        tests = np.array([self.wald_test(unit[rows]) for rows in terms.values()]).reshape(-1, 4)
+        columns = dict(zip(("F", "p-value", "df num", "df denom"), tests.T, strict=True))
+        return Summary(f"Wald tests ({self.cov_type})", {}, list(terms), columns, self._notes(), FORMATS)
+
+    def _terms(self) -> dict[str, list[int]]:
+        """Return the positions of each term's parameters."""
+        first = int(self._model.fit_intercept)
+        terms = self._model.terms or {name: [j] for j, name in enumerate(self.names[first:])}
+        return {term: [first + j for j in columns] for term, columns in terms.items() if len(columns)}
+
+    def _contrasts(self, given: Any, argument: str) -> Contrasts:
+        return read_contrasts(given, argument, self.names, self._terms() if self._model.formula else {})
+
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        few = (self.dfs < min(_FEW_DEGREES, self.df / 2)) & np.isfinite(self.bse)
+        if few.any():
+            named = listed([name for name, is_few in zip(self.names, few, strict=True) if is_few])
+            units, least = "clusters" if self.n_clusters else "rows", self.dfs[few].min()
+            notes.append(f"Few {units} are behind {named}, with as few as {least:.2g} degrees of freedom.")
+        return notes
+
+    def _title(self) -> str:
+        return f"Inference (cov_type={self.cov_type!r}, target={self.target!r})"
 
     def __repr__(self) -> str:
-        title = f"Inference (cov_type={self.cov_type!r}, target={self.target!r})"
-        return repr(Summary(title, {}, self.names, self._columns(0.95)))
+        return repr(self.summary())

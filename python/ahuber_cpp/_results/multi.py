@@ -2,51 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .._errors import InferenceError
-from .fit import Fit, _formula_text
+from .._errors import InferenceError, InferenceWarning, warn
+from .._native import core
+from .._options import thread_count
+from .estimates import FORMATS, guard_level
+from .fit import Fit, Training, _formula_text
 from .inference import Inference
+from .labeled import Coefficients, labeled
 from .model import LinearModel
-from .report import _FORMATS, _TITLE, summarize
-from .stored import Stored
+from .multi_inference import MultiInference, response_labels
+from .report import _TITLE, summarize
+from .request import Request
 from .summary import Summary
 
+_Item = TypeVar("_Item")
+_STACKED = ("coef", "intercept", "huber_coef", "huber_intercept", "tau", "converged", "n_iter", "optimality")
 
-class MultiInference(Stored):
-    """Inference for each of k responses on its own. Index it by position for one response's `Inference`.
 
-    Attributes
-    ----------
-    params, bse, tvalues, pvalues : ndarray of shape (k, p)
-    cov : ndarray of shape (k, p, p)
-    """
+class Lazy(Sequence[_Item]):
+    """A list whose items are made when they are first read. It pickles as a plain list."""
 
-    def __init__(self, results: list[Inference]) -> None:
-        self.results = results
+    def __init__(self, count: int, make: Callable[[int], _Item]) -> None:
+        self._positions, self._make = range(count), make
+        self._made: dict[int, _Item] = {}
 
     def __len__(self) -> int:
-        return len(self.results)
+        return len(self._positions)
 
-    def __getitem__(self, response: int) -> Inference:
-        return self.results[response]
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return [self[position] for position in self._positions[key]]
+        position = self._positions[key]
+        if position not in self._made:
+            self._made[position] = self._make(position)
+        return self._made[position]
 
-    def __getattr__(self, name: str) -> np.ndarray:
-        if name not in ("params", "bse", "tvalues", "pvalues", "cov"):
-            raise AttributeError(f"MultiInference has no attribute {name!r}; index it for one response")
-        return np.array([getattr(result, name) for result in self.results])
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
 
-    def conf_int(self, level: float = 0.95) -> np.ndarray:
-        """Return intervals of shape (k, p, 2)."""
-        return np.array([result.conf_int(level) for result in self.results])
 
-    def __repr__(self) -> str:
-        return (
-            f"MultiInference({len(self)} responses, cov_type={self[0].cov_type!r}, target={self[0].target!r})"
-        )
+def _stack(fits: Sequence[Fit]) -> dict[str, np.ndarray]:
+    return {name: np.array([getattr(fit, name) for fit in fits]) for name in _STACKED}
 
 
 class MultiFit(LinearModel):
@@ -54,28 +56,50 @@ class MultiFit(LinearModel):
 
     Attributes
     ----------
-    coef : ndarray of shape (k, d)
-    intercept, tau, converged, n_iter, optimality : ndarray of shape (k,)
+    coef, huber_coef : ndarray of shape (k, d)
+    intercept, huber_intercept, tau, converged, n_iter, optimality : ndarray of shape (k,)
     response_names : list of str or None
+    fits : sequence of Fit
     """
 
-    def __init__(self, fits: list[Fit], response_names: list[str] | None) -> None:
-        self.fits = fits
-        self.response_names = response_names
-        self.feature_names = fits[0].feature_names
-        self.bounds = fits[0].bounds
-        self.coef = np.array([fit.coef for fit in fits])
-        self.intercept = np.array([fit.intercept for fit in fits])
-        self.tau = np.array([fit.tau for fit in fits])
-        self.converged = np.array([fit.converged for fit in fits])
-        self.n_iter = np.array([fit.n_iter for fit in fits])
-        self.optimality = np.array([fit.optimality for fit in fits])
+    _transient = ("_batch", "_training")
+    huber_coef = Coefficients()
+    huber_intercept: np.ndarray
+    tau: np.ndarray
+    converged: np.ndarray
+    n_iter: np.ndarray
+    optimality: np.ndarray
 
-    def predict(self, X: Any) -> Any:
+    def __init__(self, fits: Sequence[Fit], training: Training, batch: core.FitBatch | None = None) -> None:
+        """With a `batch`, the responses share their rows and options, and `fits` is read only if asked."""
+        self.fits, self._training, self._batch = fits, training, batch
+        self.response_names = training.data.response_names
+        self.feature_names, self.bounds, self._threads = (
+            fits[0].feature_names,
+            fits[0].bounds,
+            fits[0]._threads,
+        )
+        columns: Any = _stack(fits) if batch is None else batch.columns()
+        vars(self).update({name: columns[name] for name in _STACKED})
+        self._inferences: dict[Any, MultiInference] = {}
+
+    def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {**super()._upgrade(state, version), **_stack(state["fits"]), "_inferences": {}}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Reading a response's inference files it with that response's fit, where it is found after loading.
+        for inference in self._inferences.values():
+            list(inference.results)
+        list(self)
+        return super().__getstate__()
+
+    def predict(self, X: Any, *, absorb: Any = None, n_jobs: int | None = None) -> Any:
         """Predict every response at new rows, each with its own truncation bounds; see `Fit.predict`."""
-        if all(np.array_equal(fit.bounds or (), self.bounds or ()) for fit in self.fits):
-            return super().predict(X)
-        return np.stack([fit.predict(X) for fit in self.fits], axis=1)
+        if self._batch is not None or all(
+            fit._absorbed is None and np.array_equal(fit.bounds or (), self.bounds or ()) for fit in self.fits
+        ):
+            return super().predict(X, absorb=absorb, n_jobs=n_jobs)
+        return np.stack([fit.predict(X, absorb=absorb, n_jobs=n_jobs) for fit in self], axis=1)
 
     def __len__(self) -> int:
         return len(self.fits)
@@ -93,49 +117,126 @@ class MultiFit(LinearModel):
         return fit
 
     def _names(self) -> list[str]:
-        return self.response_names or [f"y{position}" for position in range(len(self))]
+        return response_labels(self.response_names, len(self))
 
     def inference(self, *arguments: Any, **options: Any) -> MultiInference:
-        """Run `Fit.inference`, with these arguments, for each response."""
-        results = []
-        for name, fit in zip(self._names(), self, strict=True):
-            try:
-                results.append(fit.inference(*arguments, **options))
-            except InferenceError as error:
-                raise InferenceError(f"response {name!r}: {error}") from None
-        return MultiInference(results)
+        """Run `Fit.inference`, with these arguments, for each response.
 
+        A response that cannot be tested, such as a constant one, gets NaN, and one `InferenceWarning` counts
+        them. If none can be tested, the first one's `InferenceError` is raised.
+        """
+        bound = inspect.signature(self[0].inference).bind(*arguments, **options)
+        bound.apply_defaults()
+        asked = dict(bound.arguments)
+        n_jobs, _ = asked.pop("n_jobs"), asked.pop("progress")
+        request = self[0]._request(**asked)
+        key = request.key(asked["groups"], asked["time"])
+        if key in self._inferences:
+            return self._inferences[key]
+
+        batch = None
+        results: Sequence[Inference | None]
+        if self._batch is not None and request.cov_type != "bootstrap":
+            batch = self._infer_batch(
+                self._batch, self[0]._with_labels(request, asked["groups"], asked["time"]), n_jobs
+            )
+            results, refusals = (
+                _inferences_of(batch, self.fits, self._encoder, request, key),
+                batch.refusals(),
+            )
+        else:
+            results, refusals = self._infer_each(bound.arguments)
+        if refusals:
+            first = min(refusals)
+            reason = f"response {self._names()[first]!r}: {refusals[first]}"
+            if len(refusals) == len(self):
+                raise InferenceError(reason)
+            warn(
+                f"{len(refusals):,} of {len(self):,} responses cannot be tested, and get NaN; {reason}",
+                InferenceWarning,
+            )
+
+        huber = request.target.name == "huber"
+        coef, intercept = (self.huber_coef, self.huber_intercept) if huber else (self.coef, self.intercept)
+        params = np.column_stack([intercept, coef]) if self[0].fit_intercept else np.array(coef)
+        self._inferences[key] = MultiInference(results, params, refusals, self.response_names, batch)
+        return self._inferences[key]
+
+    def _infer_batch(self, batch: core.FitBatch, request: Request, n_jobs: int | None) -> core.InferenceBatch:
+        data, options, _ = self._training
+        options = options if n_jobs is None else options._replace(threads=thread_count(n_jobs))
+        try:
+            return batch.infer(data.X, data.y.ravel(order="F"), data.weights, options, request)
+        except InferenceError as error:
+            raise InferenceError(f"response {self._names()[0]!r}: {error}") from None
+
+    def _infer_each(self, options: dict[str, Any]) -> tuple[list[Inference | None], dict[int, str]]:
+        results: list[Inference | None] = [None] * len(self)
+        refusals = {}
+        for response, fit in enumerate(self):
+            try:
+                results[response] = fit.inference(**options)
+            except InferenceError as error:
+                refusals[response] = str(error)
+        return results, refusals
+
+    @guard_level
     def conf_int(self, level: float = 0.95, **options: Any) -> np.ndarray:
         """Return each response's `Fit.conf_int`, in an array of shape (k, d + 1, 2)."""
-        return self.inference(**options).conf_int(level)
+        return self.inference(**options).conf_int(level=level)
 
+    @guard_level
     def summary(self, level: float = 0.95, **options: Any) -> Summary:
-        """Return the responses' `Fit.summary` tables as one."""
+        """Return the responses' `Fit.summary` tables as one. For many, see ``inference().table``."""
         return summarize_many(list(self), self._names(), level, options)
+
+    def _by_row(self, name: str) -> np.ndarray:
+        values = np.column_stack([getattr(fit, name) for fit in self])
+        return labeled(values, self._training.data.index, self.response_names)
 
     @property
     def fitted(self) -> np.ndarray:
         """Each response's `Fit.fitted`, of shape (n, k)."""
-        return np.column_stack([fit.fitted for fit in self])
+        return self._by_row("fitted")
 
     @property
     def residuals(self) -> np.ndarray:
         """Each response's `Fit.residuals`, of shape (n, k)."""
-        return np.column_stack([fit.residuals for fit in self])
+        return self._by_row("residuals")
 
     @property
     def huber_weights(self) -> np.ndarray:
         """Each response's `Fit.huber_weights`, of shape (n, k)."""
-        return np.column_stack([fit.huber_weights for fit in self])
+        return self._by_row("huber_weights")
 
     @property
     def clipped(self) -> np.ndarray:
         """Each response's `Fit.clipped`, of shape (n, k)."""
-        return np.column_stack([fit.clipped for fit in self])
+        return self._by_row("clipped")
+
+    @property
+    def r_squared(self) -> np.ndarray:
+        """Each response's `Fit.r_squared`."""
+        return labeled(np.array([fit.r_squared for fit in self]), self.response_names)
 
     def __repr__(self) -> str:
         shape = f"{len(self)} responses, {self.coef.shape[1]} columns"
         return f"MultiFit({_formula_text(self)}{shape}, converged={self.converged.all()})"
+
+
+def _inferences_of(
+    batch: core.InferenceBatch, fits: Sequence[Fit], encoder: Any, request: Request, key: Any
+) -> Lazy[Inference | None]:
+    """Return each response's inference, which also enters its fit's cache once it is read."""
+
+    def make(response: int) -> Inference | None:
+        if (fields := batch.fields(response)) is None:
+            return None
+        fit = fits[response]
+        fit._encoder = encoder
+        return fit._inferences.setdefault(key, Inference(fields, request, fit))
+
+    return Lazy(len(fits), make)
 
 
 def summarize_many(fits: list[Fit], names: list[str], level: float, options: dict[str, Any]) -> Summary:
@@ -157,5 +258,5 @@ def summarize_many(fits: list[Fit], names: list[str], level: float, options: dic
         heading: np.concatenate([part.columns.get(heading, absent) for part in parts]) for heading in headings
     }
     return Summary(
-        f"{_TITLE} of {len(fits)} responses", facts, labels, columns, common_notes + notes, _FORMATS
+        f"{_TITLE} of {len(fits)} responses", facts, labels, columns, common_notes + notes, FORMATS
     )

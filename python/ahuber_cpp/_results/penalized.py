@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .double_selection import DoubleSelection
 from .model import LinearModel
 from .stored import Stored
 
@@ -161,7 +162,7 @@ class CrossValidation(Stored):
         )
 
 
-class PenalizedFit(LinearModel):
+class PenalizedFit(DoubleSelection, LinearModel):
     """A penalised adaptive Huber regression, in the units of the input.
 
     Attributes
@@ -277,7 +278,7 @@ class PenalizedFit(LinearModel):
         columns = {"coef": self.coef[selected]}
         if self.selection_frequency is not None:
             columns["share of folds"] = self.selection_frequency[selected]
-        note = "There are no p-values: the columns were chosen on the same data."
+        note = "There are no p-values here, since the columns were chosen on the same data: see inference()."
         labels = [names[column] for column in selected]
         return Summary("Penalised adaptive Huber regression", facts, labels, columns, [note])
 

@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._data.labels import listed
 from .._errors import InferenceError, TooLargeError
 from .._warnings import one_sided_values
-from .inference import Inference, check_level, parameter_labels
+from .estimates import FORMATS, check_level
+from .inference import Inference, parameter_labels
 from .summary import Summary
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 _TITLE = "Adaptive Huber regression"
-_FORMATS = {"p-value": ".3g"}
 _RULES = {
     "auto": "auto",
     "tuning-free": "tuning-free: the censored equation",
@@ -25,8 +24,6 @@ _RULES = {
     "lepski": "lepski: Lepski's rule",
     "fixed": "given",
 }
-# With fewer degrees of freedom than this, an interval is visibly longer than two standard errors.
-_FEW_DEGREES = 10
 _TARGETS = {
     "mean": "The table is for the coefficients of the conditional mean. An interval may be longer on "
     "the side of a long tail.",
@@ -54,6 +51,8 @@ def _facts(fit: Fit) -> dict[str, Any]:
         facts["Route"] = f"{fit.route}, since {fit._route_reason}"
     facts["Rows clipped"] = f"{100 * fit.clipped_share:.3g}%"
     facts["Mean step"] = f"moved the mean by {fit._mean_step:+.4g}" if fit._mean_step else "none"
+    if not np.isnan(r_squared := fit._known_r_squared()):
+        facts["R-squared"] = f"{round(r_squared, 3) + 0.0:.3f}"
     if fit.bounds is not None:
         facts["Truncated columns"] = f"{np.isfinite(fit.bounds).any(axis=0).sum()} of {len(fit.coef)}"
     if fit.aliased and not absorbed:
@@ -63,7 +62,7 @@ def _facts(fit: Fit) -> dict[str, Any]:
     return facts
 
 
-def _errors(inference: Inference) -> str:
+def describe_errors(inference: Inference) -> str:
     parts = [inference.cov_type]
     if inference.replicates is not None:
         parts.append(f"{len(inference.replicates):,} refits")
@@ -74,19 +73,11 @@ def _errors(inference: Inference) -> str:
     return ", ".join(parts)
 
 
-def _support_notes(inference: Inference, labels: list[str]) -> list[str]:
-    by_reason: dict[str | None, list[str]] = {}
-    for label, reason in zip(labels, inference.reasons, strict=True):
-        by_reason.setdefault(reason, []).append(label)
-    notes = [f"No standard error for {listed(own)}: {reason}." for reason, own in by_reason.items() if reason]
-    few = (inference.dfs < min(_FEW_DEGREES, inference.df / 2)) & np.isfinite(inference.bse)
-    if few.any():
-        named = listed([label for label, is_few in zip(labels, few, strict=True) if is_few])
-        units = "clusters" if inference.n_clusters else "rows"
-        notes.append(
-            f"Few {units} are behind {named}, with down to {inference.dfs[few].min():.2g} degrees of freedom."
-        )
-    return notes
+def fit_statistics(fit: Fit) -> dict[str, str]:
+    """Return what a table of several fits shows under each."""
+    facts = _facts(fit)
+    shown = {"Rows": f"{fit.n_samples:,.12g}", "tau": f"{fit.tau:.4g}"}
+    return {name: facts[name] for name in ("Absorbed", "R-squared") if name in facts} | shown
 
 
 def summarize(fit: Fit, level: float, options: dict[str, Any]) -> Summary:
@@ -98,8 +89,8 @@ def summarize(fit: Fit, level: float, options: dict[str, Any]) -> Summary:
     except (InferenceError, TooLargeError) as error:
         estimates = np.r_[[fit.intercept] * fit.fit_intercept, fit.coef]
         return Summary(_TITLE, facts, labels, {"coef": estimates}, [f"No intervals: {error}."])
-    facts["Standard errors"] = _errors(inference)
-    notes = [_TARGETS[inference.target], *_support_notes(inference, labels)]
+    facts["Standard errors"] = describe_errors(inference)
+    notes = [_TARGETS[inference.target], *inference._notes()]
     if one_sided := one_sided_values(fit):
         notes.append(one_sided[0].upper() + one_sided[1:])
     if count := inference._pinned_rows:
@@ -107,4 +98,4 @@ def summarize(fit: Fit, level: float, options: dict[str, Any]) -> Summary:
             f"{count} {'row determines' if count == 1 else 'rows determine'} a coefficient alone. With no "
             "residual to go by, such a row is given the average noise of the others."
         )
-    return Summary(_TITLE, facts, labels, inference._columns(level), notes, _FORMATS)
+    return Summary(_TITLE, facts, labels, inference._columns(level), notes, FORMATS)

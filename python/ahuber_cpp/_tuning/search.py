@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import AliasedWarning, substituting
 from .._fit import fit, fit_data
 from .._options import make_options
-from .held_out import root_mean_square
+from .losses import root_mean_square
 from .penalized_problem import Problem
 from .selection import without_absurd_values
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.inputs import Data
 from .._native import core
 from .._options import TAU_RULES, Options
-from .held_out import TIE, advantage, huber_loss, root_mean_square
+from .losses import TIE, advantage, huber_loss, root_mean_square, row_shares
 
 Solve = Callable[[Data, Options], Any]
 
@@ -97,7 +97,7 @@ def _choose_bounds(solve: Solve, data: Data, options: Options) -> tuple[np.ndarr
     spread = _median(np.abs(residuals - _median(residuals, data.weights)), data.weights)
     tau = _CLASSICAL_MADS * spread if spread > TIE * pilot.tau else pilot.tau
     options = options._replace(tau_rule=core.TauRule.fixed, tau=tau)
-    shares = _weights(data) / _weights(data).sum()
+    shares = row_shares(data)
 
     def attempt(scales: float | None) -> tuple[Any, np.ndarray]:
         widening = None if scales is None else (scales - start) * robust_scales
@@ -168,7 +168,7 @@ def _lepski_tau(solve: Solve, data: Data, options: Options, least_squares: Any) 
 
 def _largest_whitened_entry(data: Data, fit: Any) -> float:
     """Return the largest entry of S^(-1/2) x over the rows, for standardised columns with Gram matrix S."""
-    weights = _weights(data) / _weights(data).sum()
+    weights = row_shares(data)
 
     def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         height = max(1, 2**20 // data.X.shape[1])

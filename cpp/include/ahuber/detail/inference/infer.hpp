@@ -73,8 +73,10 @@ inline Inference infer(PassRunner rows, const Fit& fit, const Options& fit_optio
                std::move(dependence));
 }
 
-inline Inference infer_in_memory(const Dataset& data, const Fit& fit, const Options& fit_options,
-                                 const InferenceOptions& options) {
+/// Prepares rows in memory as they were for `fit`, and returns `use(problem, dependence)`.
+template <class Use>
+auto with_prepared_rows(const Dataset& data, const Fit& fit, const Options& fit_options,
+                        const InferenceOptions& options, const Use& use) {
   options.check();
   const auto codes = [&](const char* name, const std::vector<std::int64_t>& labels) {
     if (!labels.empty()) require_rows(name, static_cast<Index>(labels.size()), data.rows());
@@ -110,9 +112,18 @@ inline Inference infer_in_memory(const Dataset& data, const Fit& fit, const Opti
   } else if (!first.empty()) {
     dependence.clusters = {clusters_of(first)};
   }
-  if (!absorbed) return infer(std::move(rows), fit, fit_options, options, std::move(dependence));
   Vector medians;
-  return infer(absorbed->problem(data.y, medians), fit, fit_options, options, std::move(dependence));
+  if (absorbed) return use(absorbed->problem(data.y, medians), dependence);
+  const CommonOptions preparation = preparation_for(rows, fit, fit_options);
+  return use(prepare_problem(std::move(rows), preparation), dependence);
+}
+
+inline Inference infer_in_memory(const Dataset& data, const Fit& fit, const Options& fit_options,
+                                 const InferenceOptions& options) {
+  return with_prepared_rows(data, fit, fit_options, options,
+                            [&](UnpenalizedProblem problem, const Dependence& dependence) {
+                              return infer(std::move(problem), fit, fit_options, options, dependence);
+                            });
 }
 
 }  // namespace ahuber::detail

@@ -1,4 +1,4 @@
-"""Compares fits by the losses of held-out rows."""
+"""Compares fits by their rows' losses."""
 
 from __future__ import annotations
 
@@ -6,8 +6,16 @@ import math
 
 import numpy as np
 
+from .._data.inputs import Data
+
 # Differences under this share are rounding, which must never decide a choice.
 TIE = 1e-7
+
+
+def row_shares(data: Data) -> np.ndarray:
+    """Return each row's share of the weight."""
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights / data.weights.max()
+    return np.asarray(weights / weights.sum())
 
 
 def huber_loss(residuals: np.ndarray, tau: float) -> np.ndarray:
