@@ -25,7 +25,7 @@ def firms_and_months(rows: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def workers_and_firms(rows: int, rng: np.random.Generator, reach: int) -> np.ndarray:
-    """Ten years of each worker, who in one year of twenty moves up to `reach` places along a ring of firms."""
+    """Ten years of each worker, who in one year of twenty moves up to `reach` places on a ring of firms."""
     workers, firms = rows // 10, rows // 100
     moves = rng.integers(-reach, reach + 1, (workers, 10)) * (rng.random((workers, 10)) < 0.05)
     firm = (rng.integers(0, firms, (workers, 1)) + moves.cumsum(axis=1)) % firms
@@ -69,7 +69,7 @@ def main(rows: int) -> None:
         "Workers who move to one of 100 neighbours": (workers_and_firms(rows, rng, 50), False),
     }
     print(
-        f"| {rows:,} rows | default | τ = inf | pyfixest {pyfixest.__version__} | Slopes at τ = inf differ by |"
+        f"| {rows:,} rows | default | τ = inf | pyfixest {pyfixest.__version__} | Gap in slopes at τ = inf |"
     )
     print("|---|---|---|---|---|")
     for name, (labels, skewed) in panels.items():

@@ -84,7 +84,7 @@ def test_columns_that_the_data_cannot_separate_get_nan_and_a_reason():
     X[:, 9], X[:, 10] = X[:, 5], 4.0
     result = ah.fit_penalized(X, y, alpha=0.25).inference([0, 5, 10])
     assert list(np.isnan(result.pvalues)) == [False, True, True]
-    assert "x10" in repr(result).splitlines()[-1]
+    assert "No standard error for 'x5', 'x10'" in repr(result)
 
 
 def test_a_dense_fit_leaves_rows_for_the_residuals():

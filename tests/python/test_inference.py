@@ -63,7 +63,7 @@ def test_quantiles_and_tails_equal_scipy(n):
     _, y, _ = problem(n, 1)
     inference = ah.fit(np.arange(n) % 2 - 0.5, y, tau=np.inf).inference("HC1")
     for level in (1e-3, 0.5, 0.95, 0.999999):
-        half = np.diff(inference.conf_int(level))[:, 0] / 2
+        half = np.diff(inference.conf_int(level=level))[:, 0] / 2
         assert_allclose(half / inference.bse, scipy.stats.t.isf((1 - level) / 2, n - 2), rtol=1e-7)
     for distance in (1e-3, 1, 2, 30):
         test = inference.wald_test([0, 1], inference.params[1] + distance * inference.bse[1])
@@ -135,7 +135,7 @@ def test_pvalues_invert_intervals_that_hold_the_estimate(seed, n, target, skewed
     assert_allclose(inference.tvalues, estimates / inference.bse)
     assert_array_equal(inference.params, estimates)
     for level in (0.1, 0.6, 0.95, 0.999):
-        lower, upper = inference.conf_int(level).T
+        lower, upper = inference.conf_int(level=level).T
         assert np.all((lower < estimates) & (estimates < upper))
         quantile = scipy.stats.t.isf((1 - level) / 2, inference.dfs)
         assert np.all(np.minimum(upper - estimates, estimates - lower) > 0.99999 * quantile * inference.bse)

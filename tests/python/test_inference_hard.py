@@ -50,7 +50,7 @@ def test_polynomials_match_an_orthogonal_basis(low, high, degree):
         ours, theirs = found.predict(raw), expected.predict(orthogonal)
         assert_allclose([ours.params, ours.bse], [theirs.params, theirs.bse], atol=1e-5)
         # A combination's degrees of freedom follow from those of the parameters, and so from the basis.
-        same = np.isclose(ours.dfs, theirs.dfs, rtol=1e-6)
+        same = np.isclose(ours.dfs, theirs.dfs, rtol=1e-12)
         assert same.mean() > 0.5
         assert_allclose(ours.conf_int()[same], theirs.conf_int()[same], atol=1e-5)
         slopes = np.eye(degree + 1)[1:]

@@ -119,8 +119,8 @@ def test_each_of_several_responses_gets_its_own_inference(data):
 def test_one_exact_response_is_named_and_the_others_still_print(data):
     X, y = data
     many = ah.fit(X, np.c_[y, X[:, 0]])
-    with pytest.raises(ah.InferenceError, match="'y1': the fit is exact"):
-        many.conf_int()
+    with pytest.warns(ah.InferenceWarning, match="1 of 2 .* 'y1': the fit is exact"):
+        assert np.isnan(many.conf_int()).all(axis=(1, 2)).tolist() == [False, True]
     assert "the fit is exact" in " ".join(str(many.summary()).split())
     assert many.summary().to_frame().loc["y0: x0", "std err"] == many[0].inference().bse[1]
 

@@ -51,7 +51,7 @@ MAKERS = {
     "regressor": lambda X, y: AdaptiveHuberRegressor().fit(X, y),
     "regressor responses": lambda X, y: AdaptiveHuberRegressor().fit(X, np.c_[y, -y]),
     "lasso": lambda X, y: AdaptiveHuberLasso(0.1).fit(X, y),
-    "lasso cv": lambda X, y: AdaptiveHuberLassoCV(alphas=5).fit(X, y),
+    "lasso cv": lambda X, y: AdaptiveHuberLassoCV(alphas=5, rule="min").fit(X, y),
     "inference": lambda X, y: ah.fit(X, y).inference(),
     "inferences": lambda X, y: ah.fit(X, np.c_[y, -y]).inference(),
     "estimates": lambda X, y: ah.fit(X, y).inference().predict(X.head(3)),

@@ -40,7 +40,7 @@ class Change:
             self.values: Any = _dense(data.X[:, self.moving]).ravel().astype(np.float64)
             self.levels = None
         else:
-            if column not in fit._encoder.table.columns:
+            if column not in fit._encoder.table.names:
                 raise ValueError(f"column is {column!r}, which is not a column of the data")
             if column in fit._encoder.dropped_variables or column in getattr(fit._absorbed, "names", ()):
                 raise InferenceError(

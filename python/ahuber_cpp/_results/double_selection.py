@@ -77,7 +77,7 @@ class DoubleSelection:
             raise InferenceError("no columns were selected: name those that you want in columns")
         for name in ("groups", "time"):
             if (labels := self._row_labels(options.get(name), name)) is not None:
-                options[name] = encode_labels(labels, name, len(data.y), data.index)
+                options[name] = encode_labels(labels, name, len(data.y), data.index).codes
         parts = []
         # The fit has given these warnings already, and controls may well be aliased with each other.
         quiet = substituting({AliasedWarning: None, MeanShiftWarning: None})

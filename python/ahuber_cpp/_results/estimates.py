@@ -86,7 +86,7 @@ class Estimates(Stored):
         return others
 
     def _take(self, rows: Any) -> Estimates:
-        fields: Any = {name: values[rows] for name, values in cast(dict, self._estimates).items()}
+        fields: Any = {name: values[rows].copy() for name, values in cast(dict, self._estimates).items()}
         return self._others(fields, None if self._labels is None else self._labels[rows])
 
     def _label(self, values: Any, *more: Any) -> np.ndarray:

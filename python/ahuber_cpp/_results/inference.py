@@ -129,7 +129,7 @@ class Inference(Estimates):
 
         Parameters
         ----------
-        restrictions : array_like of shape (p,) or (q, p), a frame, or one or a list of names, dicts and Series
+        restrictions : array_like of shape (p,) or (q, p), a frame, or names, dicts and Series
             A name stands for that parameter, or for all those of a term. A dict, a Series or a frame's
             row gives multipliers by the parameters' names.
         values : float or array_like of shape (q,), default 0

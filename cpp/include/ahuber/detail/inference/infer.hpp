@@ -73,6 +73,18 @@ inline Inference infer(PassRunner rows, const Fit& fit, const Options& fit_optio
                std::move(dependence));
 }
 
+/// Each row's group, if the absorbed groups are many and small; else nothing. Resampling the rows of groups
+/// of T inflates variances by T / (T - 2), since each refit spends a row of every group on its effect.
+inline std::vector<std::int64_t> small_groups(const EffectLayout& layout) {
+  constexpr Index many = 20, small_size = 20;
+  if (layout.groups < many || layout.rows() >= small_size * layout.groups) return {};
+  std::vector<std::int64_t> codes(layout.rows());
+  layout.for_each_group(0, layout.rows(), [&](Index group, Index begin, Index end) {
+    std::fill(codes.begin() + begin, codes.begin() + end, group);
+  });
+  return codes;
+}
+
 /// Prepares rows in memory as they were for `fit`, and returns `use(problem, dependence)`.
 template <class Use>
 auto with_prepared_rows(const Dataset& data, const Fit& fit, const Options& fit_options,
@@ -100,6 +112,7 @@ auto with_prepared_rows(const Dataset& data, const Fit& fit, const Options& fit_
     first = layout.select(first);
     second = layout.select(second);
     if (timeline) timeline->select(layout);
+    if (options.covariance == CovarianceType::bootstrap && first.empty()) first = small_groups(layout);
   }
 
   Dependence dependence;
