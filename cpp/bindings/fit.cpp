@@ -48,6 +48,8 @@ py::bytes combine_answers(const std::string& request, const std::vector<std::str
 }  // namespace
 
 void bind_fit(py::module_& module) {
+  // Python only hands it back, for inference.
+  const py::class_<Fit> native_fit(module, "NativeFit", py::module_local());
   module.def("fit", fit_in_memory, "X"_a, "responses"_a, "count"_a, "weights"_a, "options"_a,
              "groups"_a = py::none());
   module.def("fit_partitions", fit_on_partitions);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "ahuber/detail/runtime/archive.hpp"
 #include "ahuber/results/fit.hpp"
 #include "arrays.hpp"
 
@@ -46,30 +45,11 @@ inline py::dict fit_fields(const Fit& fit) {
                   "n_samples"_a = fit.n, "n_passes"_a = fit.rounds, "huber_coef"_a = to_array(fit.huber_coef),
                   "mean_step"_a = fit.mean_step, "route"_a = to_string(fit.route),
                   "route_reason"_a = fit.route_reason, "bulk_shift"_a = fit.bulk_shift,
-                  "rows_apart"_a = fit.rows_apart,
-                  "working"_a = py::bytes(detail::to_bytes(fit.route, fit.working)),
+                  "rows_apart"_a = fit.rows_apart, "native"_a = py::cast(fit, py::return_value_policy::copy),
                   "fingerprint"_a = fit.fingerprint, "effects"_a = effects_fields(fit.effects));
 }
 
-/// Reads back what inference needs.
-inline Fit to_fit(const py::dict& fields) {
-  Fit fit;
-  fit.coef = vector_view(fields["coef"]);
-  fit.intercept = fields["intercept"].cast<double>();
-  fit.huber_coef = vector_view(fields["huber_coef"]);
-  fit.huber_intercept = fields["huber_intercept"].cast<double>();
-  fit.tau = fields["tau"].cast<double>();
-  fit.optimality = fields["optimality"].cast<double>();
-  fit.n = fields["n_samples"].cast<double>();
-  fit.rank = fields["rank"].cast<Index>();
-  fit.bounds = to_bounds(fields["bounds"]);
-  fit.aliased = fields["aliased"].cast<std::vector<Index>>();
-  fit.fingerprint = fields["fingerprint"].cast<std::uint64_t>();
-  const auto working = fields["working"].cast<std::string>();
-  detail::Reader reader(working);
-  reader(fit.route, fit.working);
-  return fit;
-}
+inline const Fit& to_fit(const py::dict& fields) { return fields["native"].cast<const Fit&>(); }
 
 /// int64 labels; None gives none.
 inline std::vector<std::int64_t> to_labels(const py::handle& object) {

@@ -8,7 +8,7 @@ namespace {
 
 py::dict infer_in_memory(py::handle x, py::handle y, py::handle weights, const py::dict& fitted,
                          py::handle given, py::handle request, py::handle on_progress) {
-  const Fit fit = to_fit(fitted);
+  const Fit& fit = to_fit(fitted);
   const Options fit_options = to_options(given);
   InferenceOptions options = to_request(request);
   options.on_progress = [on_progress](Index done) { with_gil([&] { on_progress(done); }); };
@@ -19,7 +19,7 @@ py::dict infer_in_memory(py::handle x, py::handle y, py::handle weights, const p
 
 py::dict infer_on_partitions(const py::function& send, const py::dict& fitted, py::handle given,
                              py::handle request) {
-  const Fit fit = to_fit(fitted);
+  const Fit& fit = to_fit(fitted);
   const Options fit_options = to_options(given);
   const InferenceOptions options = to_request(request);
   return inference_fields(without_gil([&] {

@@ -16,24 +16,28 @@ using ahuber::Vector;
 
 /// Runs every operation on every block, and gathers the results.
 struct EveryOperation {
-  Matrix coefs, whitener;
+  Matrix coefs;
+  detail::DesignMatrix whitener, loadings;
   Matrix* fitted;
   Vector* leverages;
 
   struct Summary {
     Matrix cross, by_slot, gram, single_gram;
+    Vector largest;
 
     void merge(const Summary& other) {
       cross += other.cross;
       by_slot += other.by_slot;
       gram += other.gram;
       single_gram += other.single_gram;
+      largest = largest.cwiseMax(other.largest);
     }
   };
 
   Summary start(Index columns) const {
     const Matrix square = Matrix::Zero(columns, columns);
-    return {Matrix::Zero(columns, coefs.cols()), Matrix::Zero(columns, 2), square, square};
+    return {Matrix::Zero(columns, coefs.cols()), Matrix::Zero(columns, 2), square, square,
+            Vector::Zero(coefs.cols())};
   }
   detail::PassCost cost(Index /*columns*/) const { return {coefs.cols(), 0}; }
 
@@ -49,6 +53,7 @@ struct EveryOperation {
     block.add_to_columns(block.weights, slots.data(), summary.by_slot);
     block.add_gram(block.weights, detail::Precision::full, summary.gram);
     block.add_gram(block.weights, detail::Precision::single, summary.single_gram);
+    block.raise_to_largest(block.weights, loadings, summary.largest.data());
     block.leverages(whitener, values);
     std::copy_n(values, block.count, leverages->data() + block.first_row);
   }
@@ -89,8 +94,14 @@ struct Case {
     const detail::Cholesky factor(gram, Vector::Zero(gram.cols()), pool);
     Matrix fitted(x.rows(), coefs.cols());
     Vector leverages(x.rows());
-    const auto sums =
-        rows.run_in_memory(EveryOperation{coefs, rows.design().whitener(factor, pool), &fitted, &leverages});
+    const auto run = [&](detail::Precision precision) {
+      const detail::Design& kind = rows.design();
+      return rows.run_in_memory(
+          EveryOperation{coefs, kind.whitener(factor.inverse_root(pool), factor.inverse(pool), precision),
+                         kind.loadings(coefs, precision), &fitted, &leverages});
+    };
+    const Vector single_largest = run(detail::Precision::single).largest, single_leverages = leverages;
+    const auto sums = run(detail::Precision::full);
 
     CHECK(fitted.isApprox(design * coefs, 1e-12));
     const Matrix residuals = weights.cwiseSign().asDiagonal() * ((-fitted).colwise() + y);
@@ -102,6 +113,10 @@ struct Case {
     CHECK(Matrix(sums.single_gram.selfadjointView<Eigen::Upper>()).isApprox(gram, 1e-5));
     const Matrix whitened = gram.llt().matrixL().solve(design.transpose());
     CHECK(leverages.isApprox(whitened.colwise().squaredNorm().transpose(), 1e-9));
+    CHECK(single_leverages.isApprox(leverages, 1e-3));
+    const Vector largest = (weights.asDiagonal() * fitted.cwiseAbs2()).colwise().maxCoeff();
+    CHECK(sums.largest.isApprox(largest, 1e-12));
+    CHECK(single_largest.isApprox(largest, 1e-5));
 
     const std::uint64_t hash = detail::fingerprint(view, pool);
     CHECK(rows.run(detail::GramPass{detail::Precision::full, true}).fingerprint == hash);

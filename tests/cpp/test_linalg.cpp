@@ -7,6 +7,7 @@
 #include "ahuber/detail/linalg/cholesky.hpp"
 #include "ahuber/detail/linalg/line_products.hpp"
 #include "ahuber/detail/linalg/outer_sum.hpp"
+#include "ahuber/detail/linalg/product.hpp"
 #include "ahuber/detail/linalg/updatable_cholesky.hpp"
 
 namespace linalg_tests {
@@ -144,7 +145,7 @@ TEST_CASE("the Cholesky factor skips dependent columns in every band, on threads
   CHECK(factor.rank() == size - 5);
   CHECK(factor.pivot(1) == doctest::Approx(gram(1, 1)));
 
-  Matrix inverse = Matrix::Zero(size, size), root(size, size);
+  Matrix inverse = Matrix::Zero(size, size);
   inverse(kept, kept) = solved(gram(kept, kept), Matrix::Identity(size - 5, size - 5));
   const Vector right = Vector::Random(size), solution = factor.solve(right);
   CHECK(same(solution, times(inverse, right)));
@@ -152,7 +153,9 @@ TEST_CASE("the Cholesky factor skips dependent columns in every band, on threads
   CHECK(same(factor.inverse(pool), inverse));
   CHECK(factor.whiten(right).squaredNorm() == doctest::Approx(right.dot(solution)));
   CHECK(factor.root_times(solution).squaredNorm() == doctest::Approx(right.dot(solution)));
-  for (Index row = 0; row < size; ++row) root.row(row) = factor.root_row(row);
+  CHECK(same(factor.times(solution)(kept), right(kept)));
+  const Matrix root = factor.lower_root().transpose();
+  CHECK(same(detail::product(factor.lower_root(), root, pool), gram));
   CHECK(same(cross(root, root), gram));
 }
 

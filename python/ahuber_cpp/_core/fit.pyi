@@ -40,7 +40,7 @@ class FitFields(TypedDict):
     route_reason: str
     bulk_shift: float
     rows_apart: float
-    working: bytes
+    native: object
     fingerprint: int
     effects: EffectsFields | None
 

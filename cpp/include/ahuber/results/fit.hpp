@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "ahuber/detail/data/predict.hpp"
@@ -33,6 +34,8 @@ struct Ladder {
 
 namespace detail {
 
+struct Preparation;
+
 /// What inference needs of a fit, in the solver's coordinates.
 struct WorkingFit {
   /// The Huber minimiser, and the estimate.
@@ -43,11 +46,8 @@ struct WorkingFit {
   Pooling pooling;
   /// A bias that the data cannot rule out. Its square is added to the variance.
   Vector possible_bias;
-
-  template <class Archive>
-  void fields(Archive& archive) {
-    archive(huber, mean, took_mean_step, step, pooling, possible_bias);
-  }
+  /// Null with absorbed effects, and where there can be no inference.
+  std::shared_ptr<const Preparation> preparation;
 };
 
 }  // namespace detail

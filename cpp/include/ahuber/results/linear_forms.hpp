@@ -10,6 +10,12 @@
 
 namespace ahuber::detail {
 
+/// With more degrees of freedom than this, or than half the usual ones, those serve, as in other software. A
+/// 5% test then rejects at most 6.4%.
+inline constexpr double enough_degrees = 20;
+/// They do not if the sandwich sees less than this share of the variance.
+inline constexpr double enough_visible = 0.5;
+
 /// What inference knows of the parameters, with one row for each. Any combination of parameters needs only
 /// that combination of the rows.
 struct LinearForms {
@@ -35,6 +41,10 @@ struct LinearForms {
   double degrees_of_freedom = 1;
 
   Index first(Block block) const { return leading + widths.head(block).sum(); }
+
+  bool is_weak(double degrees, double visible) const {
+    return degrees < std::min(enough_degrees, degrees_of_freedom / 2) || visible < enough_visible;
+  }
 
   bool consistent() const {
     return values.rows() > 0 && widths.minCoeff() >= 0 && values.cols() == first(blocks) &&
@@ -69,17 +79,8 @@ struct LinearForms {
   }
 
  private:
-  /// The lengths of the rows of a block, with no overflow in any units.
   Vector lengths(Panel<double> combined, Block block, Index count) const {
-    const auto column = [&](Index col) {
-      return VectorView(combined.col(first(block) + col), count).array();
-    };
-    Eigen::ArrayXd largest = Eigen::ArrayXd::Constant(count, std::numeric_limits<double>::min());
-    for (Index col = 0; col < widths[block]; ++col) largest = largest.max(column(col).abs());
-    const Eigen::ArrayXd scale = largest.inverse();
-    Eigen::ArrayXd sums = Eigen::ArrayXd::Zero(count);
-    for (Index col = 0; col < widths[block]; ++col) sums += (column(col) * scale).square();
-    return sums.sqrt() * largest;
+    return row_lengths(combined.middle(first(block), widths[block]), count);
   }
 
   /// A sample that missed the long tail has too small an estimate and too small an error. So the side that
@@ -93,7 +94,10 @@ struct LinearForms {
     const double skewness = error > 0 ? std::clamp(skew_form / error, -1.0, 1.0) : 0;
     entry.below = error * (1 + cornish_fisher * std::max(-skewness, 0.0));
     entry.above = error * (1 + cornish_fisher * std::max(skewness, 0.0));
-    if (has_light_fit) (entry.centre > entry.estimate ? entry.below : entry.above) = 0;
+    // Where the two fits agree, the skewness picks the side, and not rounding.
+    constexpr double agreement = 1e-3;
+    const bool lies_above = entry.centre - entry.estimate + agreement * error * skewness > 0;
+    if (has_light_fit) (lies_above ? entry.below : entry.above) = 0;
   }
 
   /// Welch and Satterthwaite's rule, over the weak parameters' shares of the model's variance. Their `parts`
@@ -113,8 +117,9 @@ struct LinearForms {
       inverse_degrees += square(share) / weak_degrees[k];
       visible -= share * (1 - weak_visible[k]);
     }
-    entry.degrees_of_freedom =
-        std::min(degrees_of_freedom, 1 / (inverse_degrees + square(rest) / degrees_of_freedom));
+    const double degrees = 1 / (inverse_degrees + square(rest) / degrees_of_freedom);
+    if (!is_weak(degrees, visible)) return;
+    entry.degrees_of_freedom = std::min(degrees_of_freedom, degrees);
     if (visible < least_visible) return withhold(entry, Support::unseen);
     entry.below /= std::sqrt(visible);
     entry.above /= std::sqrt(visible);

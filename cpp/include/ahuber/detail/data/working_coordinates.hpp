@@ -62,6 +62,17 @@ struct WorkingCoordinates : ColumnTransform {
     return working;
   }
 
+  /// Changes of the working coefficients, one in each column, as changes of the intercept and the slopes.
+  Matrix to_parameters(Matrix changes) const {
+    for (auto change : changes.colwise()) {
+      if (!derived.empty()) change = expand(change);
+      auto slopes = change.tail(scale.size());
+      slopes.array() *= scale.array();
+      if (intercept) change[0] -= slopes.dot(centre);
+    }
+    return changes;
+  }
+
   template <class Archive>
   void fields(Archive& archive) {
     archive(intercept, bounds.lower, bounds.upper, centre, scale, derived, combinations);

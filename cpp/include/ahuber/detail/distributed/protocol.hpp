@@ -14,10 +14,10 @@
 namespace ahuber::detail {
 
 /// The passes that may travel. A pass's position here is its id, so add new ones at the end.
-using TravellingPasses =
-    std::tuple<InitialScan, ColumnHistograms, ColumnReach, GramPass, ResponsePass,
-               Both<GramPass, ResponsePass>, Evaluation, ConstantPass, EvidencePass, TailPass, PoolingPass,
-               GroupGapPass, BreadPass, MeatPass, ClusterPass, RowSupportPass, ClusterSupportPass>;
+using TravellingPasses = std::tuple<InitialScan, ColumnHistograms, ColumnReach, GramPass, ResponsePass,
+                                    Both<GramPass, ResponsePass>, Evaluation, ConstantPass, EvidencePass,
+                                    TailPass, PoolingPass, GroupGapPass, BreadPass, MeatPass, ClusterPass,
+                                    RowSupportPass, ClusterSupportPass, FingerprintPass>;
 
 /// Raise this when a pass or a summary changes its fields.
 inline constexpr std::uint32_t protocol_version = 2;
@@ -94,9 +94,8 @@ inline std::string combine(std::string_view request, const std::vector<std::stri
 
 inline Fit fit_partitions(Transport transport, Index columns, const Options& options, ThreadPool& pool) {
   options.check(columns);
-  UnpenalizedProblem problem =
-      prepare_problem(PassRunner(with_ids(std::move(transport)), columns, pool), options);
-  return fit_problem(problem, options);
+  return fit_problem(prepare_problem(PassRunner(with_ids(std::move(transport)), columns, pool), options),
+                     options);
 }
 
 inline Inference infer_partitions(Transport transport, const Fit& fit, const Options& fit_options,
@@ -108,7 +107,8 @@ inline Inference infer_partitions(Transport transport, const Fit& fit, const Opt
   Dependence dependence;
   // The partitions hold the codes.
   if (options.covariance == CovarianceType::cluster) dependence.clusters.emplace_back();
-  return infer(PassRunner(with_ids(std::move(transport)), fit.coef.size(), pool), fit, fit_options, options,
+  PassRunner rows(with_ids(std::move(transport)), fit.coef.size(), pool);
+  return infer(resume_problem(std::move(rows), fit, fit_options), fit, fit_options, options,
                std::move(dependence));
 }
 

@@ -54,6 +54,8 @@ class InferenceAssembly {
  private:
   /// Errors in the coefficients below this cosine are far below the standard errors.
   static constexpr double enough_optimality = 1e-6;
+  /// Scores further apart in size than this would underflow when squared in single precision.
+  static constexpr double most_single_range = 1e9;
 
   Vector parameters(double intercept, const Vector& slopes) const {
     Vector all = Vector::Constant(size_, intercept);
@@ -61,14 +63,8 @@ class InferenceAssembly {
     return all;
   }
 
-  /// Changes of the working coefficients, one in each column, as changes of the parameters.
   Matrix in_input_units(Matrix changes, double unit) const {
-    for (auto change : changes.colwise()) {
-      if (!coordinates_.derived.empty()) change = coordinates_.expand(change);
-      auto slopes = change.tail(coordinates_.scale.size());
-      slopes.array() *= coordinates_.scale.array();
-      if (coordinates_.intercept) change[0] -= slopes.dot(coordinates_.centre);
-    }
+    changes = coordinates_.to_parameters(std::move(changes));
     changes *= unit;
     return changes;
   }
@@ -85,9 +81,11 @@ class InferenceAssembly {
   void describe_estimate(bool for_mean, bool with_skew) {
     const bool solved = fit_.optimality <= enough_optimality;
     const Vector coefs = solved ? fit_.working.huber : refit(Threshold::fixed(fit_.tau), fit_.tau).coefs;
-    Sandwich sandwich(problem_, metric_,
-                      scores_of(problem_, coefs, fit_.tau, for_mean ? &fit_.working : nullptr),
-                      fit_.working.pooling, options_.covariance, dependence_);
+    Scores scores = scores_of(problem_, coefs, fit_.tau, for_mean ? &fit_.working : nullptr);
+    // Six digits serve the default. At a given tau, the errors equal other software's to rounding.
+    if (fit_.route != Route::none && scores.level_unit < most_single_range * fit_.tau)
+      scores.precision = problem_.gram->precision;
+    Sandwich sandwich(problem_, metric_, scores, fit_.working.pooling, options_.covariance, dependence_);
     Sandwich::Covariance found = sandwich.covariance(options_, with_skew);
     Matrix& root = blocks_[LinearForms::root] = in_input_units(std::move(found.root), sandwich.unit());
     if (for_mean && fit_.working.possible_bias.size() > 0) {
@@ -104,9 +102,8 @@ class InferenceAssembly {
       result_.replicates.colwise() += leading_.col(LinearForms::estimate);
     }
     const double noise = sandwich.noise() * sandwich.unit();
-    blocks_[LinearForms::model_root] =
-        in_input_units(sandwich.hessian().inverse_root(problem_.rows.pool()), noise);
-    if (sandwich.may_be_weak()) find_weak_parameters(sandwich);
+    blocks_[LinearForms::model_root] = noise * sandwich.model_root();
+    find_weak_parameters(sandwich, noise);
     find_null_directions(sandwich, noise);
   }
 
@@ -131,29 +128,19 @@ class InferenceAssembly {
     blocks_[LinearForms::light_root] = in_input_units(std::move(found.root), sandwich.unit());
   }
 
-  void find_weak_parameters(Sandwich& sandwich) {
-    // With H = R'R, a parameter's row of the model's root is c'R^-1 times a constant.
-    const Matrix& model_root = blocks_[LinearForms::model_root];
-    Matrix loadings = model_root.transpose();
-    Vector model_errors(size_);
-    problem_.rows.pool().run(
-        size_,
-        [&](Index parameter, int) {
-          const double error = model_errors[parameter] = loadings.col(parameter).stableNorm();
-          if (error > 0)
-            loadings.col(parameter) = sandwich.hessian().unwhiten(loadings.col(parameter) / error);
-        },
-        size_ > 64);
-    const auto [degrees, visible] = sandwich.support(loadings);
+  void find_weak_parameters(Sandwich& sandwich, double noise) {
+    const std::vector<Index> suspects = sandwich.suspects();
+    if (suspects.empty()) return;
+    const auto [degrees, visible] = sandwich.support(suspects);
     std::vector<Index> weak;
-    for (Index parameter = 0; parameter < size_; ++parameter) {
-      if (degrees[parameter] < std::min(enough_degrees, result_.forms.degrees_of_freedom / 2) ||
-          visible[parameter] < 0.5)
-        weak.push_back(parameter);
+    for (Index k = 0; k < degrees.size(); ++k) {
+      if (result_.forms.is_weak(degrees[k], visible[k])) weak.push_back(k);
     }
-    const auto count = static_cast<Index>(weak.size());
-    blocks_[LinearForms::weak].setZero(size_, count);
-    for (Index k = 0; k < count; ++k) blocks_[LinearForms::weak](weak[k], k) = model_errors[weak[k]];
+    Matrix& errors = blocks_[LinearForms::weak].setZero(size_, static_cast<Index>(weak.size()));
+    for (Index k = 0; k < errors.cols(); ++k) {
+      const Index parameter = suspects[weak[k]];
+      errors(parameter, k) = noise * sandwich.model_errors()[parameter];
+    }
     result_.forms.weak_degrees = degrees(weak);
     result_.forms.weak_visible = visible(weak).cwiseMin(1.0);
   }

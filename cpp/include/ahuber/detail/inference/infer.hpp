@@ -43,34 +43,27 @@ inline void require_unchanged(bool same, bool partitioned) {
                             : "X, y, the weights or the options have changed since the fit: fit again");
 }
 
-/// Checks what it can before any pass, and returns the options that prepare the rows as they were for `fit`.
-inline CommonOptions preparation_for(const PassRunner& rows, const Fit& fit, const Options& fit_options) {
+inline void require_same_shape(const PassRunner& rows, const Fit& fit, const Options& fit_options) {
   require_unchanged(cols_of(rows.data().x) == fit.coef.size() && fit.tau > 0, rows.partitioned());
   require_inference_possible(fit, fit_options.fit_intercept && fit_options.absorb.cols() == 0);
-  CommonOptions preparation;
-  preparation.weight_type = fit_options.weight_type;
-  preparation.fit_intercept = fit_options.fit_intercept;
-  preparation.truncate = fit.bounds;
-  preparation.check(fit.coef.size());
-  return preparation;
+}
+
+/// The problem that gave `fit`, once `rows` are shown to be the same.
+inline UnpenalizedProblem resume_problem(PassRunner rows, const Fit& fit, const Options& fit_options) {
+  require_same_shape(rows, fit, fit_options);
+  const Preparation* kept = fit.working.preparation.get();
+  require_unchanged(kept != nullptr && kept->gram->coordinates.intercept == fit_options.fit_intercept &&
+                        rows.run(FingerprintPass{}).fingerprint == fit.fingerprint,
+                    rows.partitioned());
+  rows.set_coordinates(kept->gram->coordinates);
+  return kept->with(std::move(rows));
 }
 
 inline Inference infer(UnpenalizedProblem problem, const Fit& fit, const Options& fit_options,
                        const InferenceOptions& options, Dependence dependence) {
-  require_unchanged(
-      problem.fingerprint() == fit.fingerprint && problem.rows.columns() == fit.working.huber.size(),
-      problem.rows.partitioned());
   if (fit_options.tau.rule == TauRule::classical) require_classical_scale(problem.response, fit.tau);
   return InferenceAssembly(problem, fit, options, std::move(dependence))
       .assemble(options.target.value_or(targets_mean(fit_options.tau.rule) ? Target::mean : Target::huber));
-}
-
-/// `rows` must be the ones that gave `fit` under `fit_options`.
-inline Inference infer(PassRunner rows, const Fit& fit, const Options& fit_options,
-                       const InferenceOptions& options, Dependence dependence) {
-  const CommonOptions preparation = preparation_for(rows, fit, fit_options);
-  return infer(prepare_problem(std::move(rows), preparation), fit, fit_options, options,
-               std::move(dependence));
 }
 
 /// Each row's group, if the absorbed groups are many and small; else nothing. Resampling the rows of groups
@@ -106,8 +99,10 @@ auto with_prepared_rows(const Dataset& data, const Fit& fit, const Options& fit_
   if (fit_options.absorb.cols() > 0) {
     if (fit.coef.size() == 0)
       throw NoInference("absorbed effects have no standard errors, and there are no slopes");
-    const EffectLayout& layout =
-        absorbed.emplace(data, fit_options.absorb, preparation_for(rows, fit, fit_options), pool).layout();
+    require_same_shape(rows, fit, fit_options);
+    CommonOptions as_fitted = fit_options;
+    as_fitted.truncate = fit.bounds;
+    const EffectLayout& layout = absorbed.emplace(data, fit_options.absorb, as_fitted, pool).layout();
     require_unchanged(fit.effects.empty() || fit.effects.fingerprint == fingerprint(layout), false);
     first = layout.select(first);
     second = layout.select(second);
@@ -125,10 +120,12 @@ auto with_prepared_rows(const Dataset& data, const Fit& fit, const Options& fit_
   } else if (!first.empty()) {
     dependence.clusters = {clusters_of(first)};
   }
+  if (!absorbed) return use(resume_problem(std::move(rows), fit, fit_options), dependence);
   Vector medians;
-  if (absorbed) return use(absorbed->problem(data.y, medians), dependence);
-  const CommonOptions preparation = preparation_for(rows, fit, fit_options);
-  return use(prepare_problem(std::move(rows), preparation), dependence);
+  UnpenalizedProblem problem = absorbed->problem(data.y, medians);
+  require_unchanged(
+      problem.fingerprint() == fit.fingerprint && problem.rows.columns() == fit.working.huber.size(), false);
+  return use(std::move(problem), dependence);
 }
 
 inline Inference infer_in_memory(const Dataset& data, const Fit& fit, const Options& fit_options,

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "ahuber/detail/inference/scores.hpp"
+#include "ahuber/results/linear_forms.hpp"
 
 namespace ahuber::detail {
 
-/// The Hessian H, which sums w x x' over the rows inside tau; what else `Influence` needs; and the scores'
-/// moments.
+/// The Hessian H, which sums w x x' over the rows inside tau; what else `influence_matrix` needs; and the
+/// scores' moments.
 struct BreadPass {
   Scores scores;
 
@@ -74,8 +75,8 @@ struct BreadPass {
       lean.store(leaning + row);
     }
     for (Index sum = 0; sum < sums; ++sum) summary.totals[sum] += totals[sum].sum();
-    block.add_gram(curvatures, Precision::full, summary.hessian);
-    if (summary.tilted.size() > 0) block.add_gram(tilted, Precision::full, summary.tilted);
+    block.add_gram(curvatures, scores.precision, summary.hessian);
+    if (summary.tilted.size() > 0) block.add_gram(tilted, scores.precision, summary.tilted);
     if (summary.cross.size() > 0) block.add_cross(clipped, summary.cross);
     if (const std::int64_t* codes = block.data->groups) {
       codes += block.first_row;
@@ -92,6 +93,11 @@ struct BreadPass {
 /// One less a leverage is rounding below this, and so is the row's residual.
 inline constexpr double least_freedom = 1e-8;
 
+/// A unit that the fit absorbs whole would take every degree of freedom, so it counts as leaving this much.
+inline constexpr double least_left = 0.1;
+/// A parameter has `enough_degrees` unless some row holds this share of its variance.
+inline constexpr double notable_share = 1 / enough_degrees;
+
 /// An observation's leverage, from x' H^-1 x. A clipped row is not in the Hessian, so leaving it out changes
 /// nothing there.
 inline Doubles leverage_of(const Scores& scores, Doubles residual, Doubles weight, Doubles form) {
@@ -103,7 +109,9 @@ inline Doubles leverage_of(const Scores& scores, Doubles residual, Doubles weigh
 struct MeatPass {
   Scores scores;
   /// Of the Hessian; empty when no leverage is needed.
-  Matrix whitener;
+  DesignMatrix whitener;
+  /// H^-1 c for each parameter, scaled as in support.hpp; empty when their `largest_shares` are not needed.
+  DesignMatrix loadings;
   bool with_meat = true, with_skew = true;
   /// HC3: divide each score by one less its leverage.
   bool leave_one_out = true;
@@ -117,6 +125,9 @@ struct MeatPass {
     std::vector<ScoreSums> by_scalar;
     ScoreSums skew;
     double squares = 0, pinned = 0, largest_leverage = 0;
+    /// For each parameter, the most of its variance that one row holds, over one less that row's leverage.
+    /// It is exact only above `notable_share`.
+    Vector largest_shares = {};
 
     void merge(const Summary& other) {
       for (std::size_t k = 0; k < grams.size(); ++k) grams[k] += other.grams[k];
@@ -125,10 +136,11 @@ struct MeatPass {
       squares += other.squares;
       pinned += other.pinned;
       largest_leverage = std::max(largest_leverage, other.largest_leverage);
+      largest_shares = largest_shares.cwiseMax(other.largest_shares);
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(grams, by_scalar, skew, squares, pinned, largest_leverage);
+      archive(grams, by_scalar, skew, squares, pinned, largest_leverage, largest_shares);
     }
 
     /// M, in the upper triangle.
@@ -153,7 +165,12 @@ struct MeatPass {
   Summary start(Index columns) const {
     const ScoreSums none(scores, 1);
     return {std::vector<Matrix>(gram_count(), Matrix::Zero(columns, columns)),
-            std::vector<ScoreSums>(with_meat ? scores.scalars() : 0, none), none};
+            std::vector<ScoreSums>(with_meat ? scores.scalars() : 0, none),
+            none,
+            0,
+            0,
+            0,
+            Vector::Zero(loadings.empty() ? 0 : columns)};
   }
   PassCost cost(Index columns) const {
     return {(gram_count() + 1) * columns / 2 + 5, gram_count() * columns * columns};
@@ -164,14 +181,15 @@ struct MeatPass {
     double *weights = rows.spare + block.stride, *pinned = weights + block.stride,
            *factors = pinned + block.stride;
     if (with_skew) add_skew(block, rows, factors, summary);
-    weigh_rows(block, rows, weights, pinned, summary);
+    if (weigh_rows(block, rows, weights, pinned, factors, summary) && !loadings.empty())
+      block.raise_to_largest(factors, loadings, summary.largest_shares.data());
     const double *psi = rows.parts, *c = psi + block.stride;
     for (std::size_t k = 0; k < summary.grams.size(); ++k) {
       for (Index row = 0; row < block.size; ++row) {
         const double value = (k != 1 ? psi[row] : 0) + (k != 0 ? c[row] : 0);
         factors[row] = weights[row] * value * value + (k != 1 ? pinned[row] : 0);
       }
-      block.add_gram(factors, Precision::full, summary.grams[k]);
+      block.add_gram(factors, scores.precision, summary.grams[k]);
     }
     const double* scalar = rows.parts + scores.vectors() * block.stride;
     for (ScoreSums& sums : summary.by_scalar) {
@@ -183,7 +201,7 @@ struct MeatPass {
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(scores, whitener, with_meat, with_skew, leave_one_out, pooled_variance);
+    archive(scores, whitener, loadings, with_meat, with_skew, leave_one_out, pooled_variance);
   }
 
  private:
@@ -199,21 +217,28 @@ struct MeatPass {
     summary.skew.add(block, rows, factors, nullptr);
   }
 
-  /// Writes the weight of each row's outer product, and the variance that stands in for a pinned row's.
-  void weigh_rows(Block& block, const Scores::Rows& rows, double* weights, double* pinned,
+  /// Writes the weight of each row's outer product, the variance that stands in for a pinned row's, and the
+  /// weight of a notable row's shares. Returns whether there is such a row.
+  bool weigh_rows(Block& block, const Scores::Rows& rows, double* weights, double* pinned, double* notable,
                   Summary& summary) const {
-    if (whitener.size() > 0) {
+    if (!whitener.empty()) {
       block.leverages(whitener, weights);
     } else {
       std::fill_n(weights, block.size, 0.0);
     }
     const Doubles least = Doubles::all(least_freedom), one = Doubles::all(1);
-    Doubles count = Doubles::zero(), largest = count;
+    Doubles count = Doubles::zero(), largest = count, most_notable = count;
     for (Index row = 0; row < block.size; row += Doubles::width) {
       const Doubles weight = Doubles::load(block.weights + row),
                     plain = weight * scores.weight_of_copy(weight);
-      const Doubles leverage =
-          leverage_of(scores, Doubles::load(rows.residuals + row), weight, Doubles::load(weights + row));
+      const Doubles residual = Doubles::load(rows.residuals + row), form = Doubles::load(weights + row);
+      const Doubles leverage = leverage_of(scores, residual, weight, form);
+      // No row holds more of any parameter's variance than its leverage, times its sampling weight.
+      const Doubles share = leverage_of(scores, residual, weight, max(scores.weight_of_copy(weight), one)) /
+                            max(one - leverage, Doubles::all(least_left));
+      const Doubles if_notable = where_at_most(Doubles::all(notable_share), share * form, share);
+      if_notable.store(notable + row);
+      most_notable = max(most_notable, if_notable);
       const Doubles freedom = leave_one_out ? max(one - leverage, least) : one;
       const Doubles is_pinned = where_at_most(freedom, least, one);
       count += is_pinned;
@@ -223,6 +248,7 @@ struct MeatPass {
     }
     summary.pinned += count.sum();
     summary.largest_leverage = std::max(summary.largest_leverage, largest.largest());
+    return most_notable.largest() > 0;
   }
 };
 

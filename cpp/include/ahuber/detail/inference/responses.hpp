@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ahuber/detail/inference/infer.hpp"
+#include "ahuber/detail/unpenalized/responses.hpp"
 
 namespace ahuber::detail {
 
@@ -20,24 +21,24 @@ inline std::vector<Attempt> infer_responses(const Dataset& data, const std::vect
                                             const Options& fit_options, const InferenceOptions& options) {
   require(fit_options.absorb.cols() == 0 && options.covariance != CovarianceType::bootstrap,
           "responses with absorbed effects or a bootstrap are taken one at a time");
-  return with_prepared_rows(data, fits.front(), fit_options, options,
-                            [&](const UnpenalizedProblem& first, const Dependence& dependence) {
-                              const auto count = static_cast<Index>(fits.size());
-                              std::vector<Attempt> attempts(count);
-                              const auto task = [&](Index k, int) {
-                                try {
-                                  attempts[k].inference = infer(
-                                      with_response(first, data.y + k * data.rows(), fit_options.weight_type),
-                                      fits[k], fit_options, options, dependence);
-                                } catch (const NoInference& error) {
-                                  attempts[k].refusal = error.what();
-                                }
-                              };
-                              ThreadPool& pool = first.rows.pool();
-                              // A few responses use the threads better within each than across them.
-                              pool.run(count, task, count >= 4 * Index{pool.size()});
-                              return attempts;
-                            });
+  const auto infer_each = [&](const UnpenalizedProblem& first, const Dependence& dependence) {
+    const auto count = static_cast<Index>(fits.size());
+    std::vector<Attempt> attempts(count);
+    const auto task = [&](Index k, int) {
+      PassRunner rows = first.rows.with_response(data.y + k * data.rows(), data.weights);
+      const Preparation& kept = *fits[k].working.preparation;
+      require_unchanged(fingerprint_response(rows.data(), 0, data.rows()) == kept.response.fingerprint,
+                        false);
+      try {
+        attempts[k].inference = infer(kept.with(std::move(rows)), fits[k], fit_options, options, dependence);
+      } catch (const NoInference& error) {
+        attempts[k].refusal = error.what();
+      }
+    };
+    run_responses(count, task, first.rows.pool());
+    return attempts;
+  };
+  return with_prepared_rows(data, fits.front(), fit_options, options, infer_each);
 }
 
 }  // namespace ahuber::detail

@@ -9,20 +9,15 @@
 
 namespace ahuber::detail {
 
-/// `map` of each column of a root of the positive semi-definite matrix in the upper triangle of `middle`.
-template <class Map>
-Matrix mapped_root(Matrix middle, Index rows, ThreadPool& pool, const Map& map) {
+/// Factors the positive semi-definite matrix in the upper triangle of `covariance`.
+inline Cholesky factor_covariance(Matrix covariance, ThreadPool& pool) {
   constexpr double rounding = 1e-14;
-  const Vector least_pivots = rounding * middle.diagonal();
-  const Cholesky factor(std::move(middle), least_pivots, pool);
-  Matrix root(rows, factor.size());
-  pool.run(root.cols(), [&](Index col, int) { root.col(col) = map(factor.root_row(col)); }, rows > 64);
-  return root;
+  const Vector least_pivots = rounding * covariance.diagonal();
+  return {std::move(covariance), least_pivots, pool};
 }
 
 inline Matrix root_of(Matrix covariance, ThreadPool& pool) {
-  const Index size = covariance.rows();
-  return mapped_root(std::move(covariance), size, pool, [](Vector column) { return column; });
+  return factor_covariance(std::move(covariance), pool).lower_root();
 }
 
 /// R R', in the upper triangle.

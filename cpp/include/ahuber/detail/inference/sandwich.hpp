@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,17 +52,15 @@ class Sandwich {
   Sandwich(UnpenalizedProblem& problem, const SlopeMetric& metric, const Scores& scores,
            const Pooling& pooling, CovarianceType type, Dependence dependence)
       : problem_(problem),
+        metric_(metric),
         huber_coefs_(scores.coefs.col(0)),
         partialled_(partial_out_effects(problem, scores, dependence.clusters.empty())),
         rows_(partialled_ ? partialled_->rows() : problem.rows),
         scores_(of_slopes(scores, rows_.columns())),
         pooling_(of_slopes(pooling, rows_.columns())),
         type_(type),
-        dependence_(std::move(dependence)),
-        bread_(rows_.run(BreadPass{scores_})) {
-    require_noise();
-    factor_hessian();
-    influence_.emplace(problem, metric, scores_, pooling_, hessian_, bread_);
+        dependence_(std::move(dependence)) {
+    measure_bread();
     for (Clusters& clusters : dependence_.clusters) {
       if (clusters.codes == nullptr) clusters.count = bread_.last_cluster + 1;
     }
@@ -86,7 +83,7 @@ class Sandwich {
     found.degrees_of_freedom = freedom(problem_);
     found.skew = Vector::Zero(rows_.columns());
     MeatPass::Summary sums = sum_rows(with_skew);
-    if (with_skew) found.skew = (*influence_)(sums.skew.stacked(0) / sums.squares);
+    if (with_skew) found.skew = influence_.lazyProduct(Vector(sums.skew.stacked(0) / sums.squares));
     found.pinned_rows = std::llround(sums.pinned);
     if (type_ == CovarianceType::bootstrap) {
       resample(options, found);
@@ -100,7 +97,13 @@ class Sandwich {
               "maxlags must be less than the number of rows, or of periods");
       found.root = root_from(dependence_.timeline->meat(rows_, scores_, found.lags) * small_sample_factor(0));
     } else {
-      found.root = root_from(std::move(sums).meat() * small_sample_factor(0));
+      const Cholesky meat = factor_covariance(std::move(sums).meat(), rows_.pool());
+      if (scores_.precision == Precision::single && !resolves(meat)) {
+        scores_.precision = Precision::full;
+        measure_bread();
+        return covariance(options, with_skew);
+      }
+      found.root = std::sqrt(small_sample_factor(0)) * root_from(meat);
     }
     return found;
   }
@@ -112,16 +115,27 @@ class Sandwich {
   /// The root mean square of w psi.
   double noise() const { return std::sqrt(bread_.totals[BreadPass::second] / freedom(problem_)); }
 
-  /// After `covariance`: whether few rows or clusters may be behind some parameter. No row holds more of any
-  /// parameter's variance than its leverage.
-  bool may_be_weak() const {
-    return !too_few_inside_ &&
-           (!dependence_.clusters.empty() || largest_leverage_ * (enough_degrees + 1) > 1);
+  /// A root of the parameters' covariance if the noise were independent and of unit variance, and the lengths
+  /// of its rows.
+  const Matrix& model_root() const { return model_root_; }
+  const Vector& model_errors() const { return model_errors_; }
+
+  /// After `covariance`: the parameters that few rows or clusters may be behind.
+  std::vector<Index> suspects() const {
+    // Only HC3 makes up for what rows of high leverage hide.
+    const bool hides = type_ != CovarianceType::hc3 && 1 - largest_leverage_ < enough_visible;
+    std::vector<Index> found;
+    for (Index parameter = 0; parameter < loadings_.cols() && !too_few_inside_; ++parameter) {
+      if (hides || !dependence_.clusters.empty() || largest_shares_[parameter] >= notable_share)
+        found.push_back(parameter);
+    }
+    return found;
   }
 
-  /// After `covariance`: the degrees of freedom of the parameters whose `loadings` are given, each scaled as
-  /// `ClusterSupportPass` needs, and the shares of their variances that the covariance holds.
-  std::pair<Vector, Vector> support(const Matrix& loadings) {
+  /// After `covariance`: these parameters' degrees of freedom, and the shares of their variances that the
+  /// covariance holds.
+  std::pair<Vector, Vector> support(const std::vector<Index>& parameters) {
+    const Matrix loadings = loadings_(Eigen::indexing::all, parameters);
     if (dependence_.clusters.empty()) {
       const SupportSums sums =
           rows_.run(RowSupportPass{scores_, whitener_, loadings, type_ == CovarianceType::hc3});
@@ -141,6 +155,36 @@ class Sandwich {
   }
 
  private:
+  /// The share of its squared norm under which a pivot is not known to three digits in single precision.
+  static constexpr double least_single_part = 1e-4;
+
+  void measure_bread() {
+    bread_ = rows_.run(BreadPass{scores_});
+    require_noise();
+    factor_hessian();
+    ThreadPool& pool = rows_.pool();
+    const WorkingCoordinates& coordinates = problem_.rows.coordinates();
+    Matrix inverse_root = hessian_.inverse_root(pool),
+           inverse = Cholesky::times_transpose(inverse_root, pool);
+    if (dependence_.clusters.empty())
+      whitener_ = rows_.design().whitener(inverse_root, inverse, scores_.precision);
+    influence_ = influence_matrix(problem_, metric_, scores_, pooling_, inverse, bread_);
+    model_root_ = coordinates.to_parameters(std::move(inverse_root));
+    model_errors_ = row_lengths(panel_of(model_root_), model_root_.rows());
+    loadings_ = coordinates.to_parameters(std::move(inverse)).transpose();
+    for (Index parameter = 0; parameter < loadings_.cols(); ++parameter) {
+      if (model_errors_[parameter] > 0) loadings_.col(parameter) /= model_errors_[parameter];
+    }
+  }
+
+  /// Single precision loses a group whose noise is a hundred times smaller than the others'.
+  bool resolves(const Cholesky& meat) const {
+    for (Index col = 0; col < hessian_.size(); ++col) {
+      if (!hessian_.skipped(col) && !(meat.own_share(col) > least_single_part)) return false;
+    }
+    return true;
+  }
+
   void require_noise() const {
     constexpr double fitted_rounding = 1e-14;
     const Vector& totals = bread_.totals;
@@ -177,6 +221,11 @@ class Sandwich {
       hessian_ = Cholesky(bread_.hessian, least_pivots, rows_.pool());
       return hessian_.rank() == gram.rank();
     };
+    if (scores_.precision == Precision::single) {
+      if (factor(least_single_part)) return;
+      scores_.precision = Precision::full;
+      bread_ = rows_.run(BreadPass{scores_});
+    }
     if (factor(least_own_part)) return;
     scores_.damping = damping;
     bread_ = rows_.run(BreadPass{scores_});
@@ -184,19 +233,20 @@ class Sandwich {
   }
 
   MeatPass::Summary sum_rows(bool with_skew) {
-    MeatPass pass{scores_, {}};
+    MeatPass pass{scores_, std::move(whitener_), {}};
     pass.leave_one_out = type_ == CovarianceType::hc3;
     pass.with_meat = pass.leave_one_out || type_ == CovarianceType::hc1;
     pass.with_skew = with_skew;
     pass.pooled_variance = bread_.totals[BreadPass::squared] / freedom(problem_);
     if (dependence_.clusters.empty()) {
-      pass.whitener = rows_.design().whitener(hessian_, rows_.pool());
+      pass.loadings = rows_.design().loadings(loadings_, scores_.precision);
     } else if (!with_skew) {
       return {};
     }
     MeatPass::Summary sums = rows_.run(pass);
     whitener_ = std::move(pass.whitener);
     largest_leverage_ = sums.largest_leverage;
+    largest_shares_ = std::move(sums.largest_shares);
     return sums;
   }
 
@@ -210,9 +260,10 @@ class Sandwich {
            cluster_freedom_;
   }
 
-  Matrix root_from(Matrix meat) const {
-    return mapped_root(std::move(meat), rows_.columns(), rows_.pool(), *influence_);
+  Matrix root_from(const Cholesky& meat) const {
+    return product(influence_, meat.lower_root(), rows_.pool());
   }
+  Matrix root_from(Matrix meat) const { return root_from(factor_covariance(std::move(meat), rows_.pool())); }
 
   void note_clusters(Index count, Covariance& found) {
     if (count < 2) throw NoInference("groups has only one cluster, and clustered errors need at least two");
@@ -256,7 +307,7 @@ class Sandwich {
       PassRunner drawn = rows_.with_response(rows_.data().y, weights);
       Vector score = drawn.run_in_memory(ScoreSumPass{scores_}).stacked(0);
       score.head(change.size()) = hessian.lazyProduct(change);
-      return (*influence_)(score);
+      return influence_.lazyProduct(score);
     };
     found.deviations = bootstrap_deviations(problem_, scores_, huber_coefs_, groups, options, correct);
 
@@ -264,6 +315,7 @@ class Sandwich {
   }
 
   UnpenalizedProblem& problem_;
+  const SlopeMetric& metric_;
   Vector huber_coefs_;
   /// With absorbed effects, the rows, scores and pooling below are those of the slopes alone.
   std::unique_ptr<PartialledRows> partialled_;
@@ -274,8 +326,11 @@ class Sandwich {
   Dependence dependence_;
   BreadPass::Summary bread_;
   Cholesky hessian_;
-  std::optional<Influence> influence_;
-  Matrix whitener_;
+  Matrix influence_, model_root_;
+  /// H^-1 c for each parameter, scaled so that the sum of w a^2 over all rows is 1.
+  Matrix loadings_;
+  Vector model_errors_, largest_shares_;
+  DesignMatrix whitener_;
   bool too_few_inside_ = false;
   double largest_leverage_ = 0, cluster_freedom_ = 1;
   std::vector<Index> cluster_counts_;

@@ -12,7 +12,7 @@ namespace ahuber::detail {
 enum class Correction : std::uint8_t { none, level, pooled };
 
 /// A row's score stacks x psi, for a pooled estimate x c, and then one scalar for each correction. The error
-/// is a linear map, `Influence`, of the weighted sum of the scores.
+/// is a linear map, `influence_matrix`, of the weighted sum of the scores.
 struct Scores {
   Correction correction = Correction::none;
   /// The Huber fit; then, when pooled, `Pooling`'s share, own and direction.
@@ -26,6 +26,8 @@ struct Scores {
   double damping = 0;
   /// A row of weight w is w rows, and not one row that counts w times.
   bool frequency = false;
+  /// Of the Gram matrices and leverages.
+  Precision precision = Precision::full;
 
   Index vectors() const { return correction == Correction::pooled ? 2 : 1; }
   Index scalars() const { return static_cast<Index>(correction); }
@@ -96,7 +98,8 @@ struct Scores {
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(correction, coefs, tau, n, unit, level_unit, step, mean_h, retention, damping, frequency);
+    archive(correction, coefs, tau, n, unit, level_unit, step, mean_h, retention, damping, frequency,
+            precision);
   }
 };
 

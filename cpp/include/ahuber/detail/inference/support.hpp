@@ -12,20 +12,12 @@
 
 namespace ahuber::detail {
 
-/// With more degrees of freedom than this, or than half the usual ones, those serve, as in other software. A
-/// 5% test then rejects at most 6.4%.
-inline constexpr double enough_degrees = 20;
-
 /// For each parameter, the sums of A, of A (1 - l) and of A^2 / (1 - l).
 struct SupportSums {
   Vector total, seen, concentration;
 
   explicit SupportSums(Index parameters = 0)
       : total(Vector::Zero(parameters)), seen(total), concentration(total) {}
-
-  /// A unit that is absorbed whole counts against `seen`, and would otherwise take every degree of freedom
-  /// too.
-  static constexpr double least_left = 0.1;
 
   Vector visible() const { return (total.array() > 0).select(seen.cwiseQuotient(total), 1.0); }
   Vector degrees() const {
@@ -59,15 +51,15 @@ void for_each_loading(Block& block, const Matrix& loadings, double* spare, const
 
 struct RowSupportPass {
   Scores scores;
-  Matrix whitener;
+  DesignMatrix whitener;
   /// H^-1 c for each parameter.
   Matrix loadings;
   /// HC3 gives a row of leverage one the others' variance, which is as good as known.
   bool leave_one_out = true;
 
   using Summary = SupportSums;
-  Summary start(Index columns) const { return SupportSums(columns); }
-  static PassCost cost(Index columns) { return {2 * columns, 3 * columns}; }
+  Summary start(Index /*columns*/) const { return SupportSums(loadings.cols()); }
+  PassCost cost(Index columns) const { return {columns / 2 + loadings.cols(), 3 * loadings.cols()}; }
 
   void add(Block& block, Summary& summary) const {
     double *shares = block.scratch(3 + loadings_at_once), *left = shares + block.stride,
@@ -79,7 +71,7 @@ struct RowSupportPass {
       const Doubles residual = Doubles::load(shares + row), weight = Doubles::load(block.weights + row);
       const Doubles freedom = one - leverage_of(scores, residual, weight, Doubles::load(left + row));
       const Doubles own = scores.weight_of_copy(weight), share = scores.curvature(residual, weight) * own;
-      const Doubles rarity = share * own * own / max(freedom, Doubles::all(SupportSums::least_left));
+      const Doubles rarity = share * own * own / max(freedom, Doubles::all(least_left));
       share.store(shares + row);
       (leave_one_out ? one : freedom).store(left + row);
       (leave_one_out ? where_at_most(Doubles::all(least_freedom), freedom, rarity) : rarity)
@@ -132,7 +124,7 @@ struct ClusterSupportPass {
 
   Summary start(Index columns) const {
     return {Vector::Zero(range.count), Matrix::Zero(columns, range.count),
-            Matrix::Zero(range.count, columns)};
+            Matrix::Zero(range.count, loadings.cols())};
   }
   PassCost cost(Index columns) const { return {columns + 4, (2 * columns + 1) * range.count}; }
 
@@ -171,7 +163,7 @@ struct ClusterSupportPass {
         const double left = std::max(1 - std::max(share, spanned * along_mean / share), 0.0);
         sums.total[parameter] += share;
         sums.seen[parameter] += share * left;
-        sums.concentration[parameter] += square(share) / std::max(left, SupportSums::least_left);
+        sums.concentration[parameter] += square(share) / std::max(left, least_left);
       }
       poll(loadings.size());
     }

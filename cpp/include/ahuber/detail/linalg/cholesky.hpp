@@ -30,6 +30,10 @@ class Cholesky {
   bool skipped(Index col) const { return reciprocals_[col] == 0; }
   /// The squared distance of a column from the span of the kept columns before it.
   double pivot(Index col) const { return pivots_[col]; }
+  /// That as a share of the column's squared length.
+  double own_share(Index col) const {
+    return pivots_[col] / (pivots_[col] + dot(&upper_(0, col), &upper_(0, col), col));
+  }
 
   /// R^-T v, whose squared norm is v' A^-1 v.
   Vector whiten(Vector values) const {
@@ -54,23 +58,35 @@ class Cholesky {
     return product;
   }
 
-  /// A row of R. The rows' outer products add up to A, skipped columns included.
-  Vector root_row(Index row) const {
-    Vector values = Vector::Zero(size());
-    values.tail(size() - row) = upper_.row(row).tail(size() - row).transpose();
-    return values;
+  /// A v, over the columns kept.
+  Vector times(const Vector& values) const {
+    Vector product = root_times(values);
+    for (Index col = size(); col-- > 0;)
+      product[col] = skipped(col) ? 0 : dot(&upper_(0, col), product.data(), col + 1);
+    return product;
   }
+
+  /// R', which is lower triangular, with A = R'R over the skipped columns too.
+  Matrix lower_root() const { return upper_.transpose().triangularView<Eigen::Lower>(); }
 
   /// R^-1: upper triangular, with A^-1 = R^-1 R^-T.
   Matrix inverse_root(ThreadPool& pool) const {
     Matrix inverse = Matrix::Identity(size(), size());
     const auto task = [&](Index group, int) {
-      const Index end = std::min((group + 1) * band, size());
-      // Columns advance together, so that each column of R is read once for the group.
-      for (Index row = end - 1; row >= 0; --row) {
-        for (Index col = std::max(row, group * band); col < end; ++col)
-          eliminate(row, inverse.col(col).data());
-        if (row % 256 == 255) pool.poll();
+      // The longest columns go first, which evens out the threads.
+      const Index first = (divide_up(size(), band) - 1 - group) * band,
+                  width = std::min(band, size() - first);
+      Eigen::Matrix<double, band, band> solved;
+      for (Index top = first; top >= 0; top -= band) {
+        const Index end = std::min(top + band, size());
+        for (Index col = first; col < first + width; ++col) {
+          for (Index row = std::min(col + 1, end); row-- > top;) eliminate(top, row, inverse.col(col).data());
+        }
+        if (top == 0) break;
+        solved.topLeftCorner(end - top, width) = inverse.block(top, first, end - top, width);
+        subtract_product(panel_of(upper_).middle(top, band), top, panel_of(solved).middle(0, width),
+                         &inverse(0, first), size());
+        if (top % (8 * band) == 0) pool.poll();
       }
     };
     pool.run(divide_up(size(), band), task, size() > 128);
@@ -78,16 +94,20 @@ class Cholesky {
   }
 
   /// A^-1
-  Matrix inverse(ThreadPool& pool) const {
-    Matrix lower = Matrix::Zero(round_up(size(), band), size()), product = Matrix::Zero(size(), size());
-    lower.topRows(size()) = inverse_root(pool).transpose();
+  Matrix inverse(ThreadPool& pool) const { return times_transpose(inverse_root(pool), pool); }
+
+  /// U U' for an upper triangular U.
+  static Matrix times_transpose(const Matrix& upper, ThreadPool& pool) {
+    const Index size = upper.cols();
+    Matrix lower = Matrix::Zero(round_up(size, band), size), product = Matrix::Zero(size, size);
+    lower.topRows(size) = upper.transpose();
     const auto task = [&](Index group, int) {
       const Index first = group * band;
-      const Panel<double> below{&lower(first, 0), size(), lower.rows()};
+      const Panel<double> below{&lower(first, 0), size, lower.rows()};
       add_cross_product(below.middle(0, first + band), below.middle(first, band), lower.rows() - first,
-                        &product(0, first), size());
+                        &product(0, first), size);
     };
-    pool.run(divide_up(size(), band), task, size() > 128);
+    pool.run(divide_up(size, band), task, size > 128);
     return product.selfadjointView<Eigen::Upper>();
   }
 
@@ -100,10 +120,11 @@ class Cholesky {
     }
   }
 
-  void eliminate(Index row, double* values) const {
+  /// Solves for one entry, and takes it out of those from `top` up to it.
+  void eliminate(Index top, Index row, double* values) const {
     const double solved = values[row] *= reciprocals_[row];
     const double* column = &upper_(0, row);
-    Index above = 0;
+    Index above = top;
     for (; above + Doubles::width <= row; above += Doubles::width) {
       multiply_add(Doubles::load(column + above), Doubles::all(-solved), Doubles::load(values + above))
           .store(values + above);
@@ -112,7 +133,7 @@ class Cholesky {
   }
 
   void backward(Index end, double* values) const {
-    for (Index row = end - 1; row >= 0; --row) eliminate(row, values);
+    for (Index row = end - 1; row >= 0; --row) eliminate(0, row, values);
   }
 
   static double dot(const double* left, const double* right, Index length) {

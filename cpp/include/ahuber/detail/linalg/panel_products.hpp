@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "ahuber/detail/linalg/simd.hpp"
 
@@ -21,6 +22,18 @@ struct Panel {
 template <class Stored>
 Panel<typename Stored::Scalar> panel_of(const Stored& matrix) {
   return {matrix.data(), matrix.cols(), matrix.outerStride()};
+}
+
+/// The lengths of the first `count` rows, with no overflow in any units.
+inline Vector row_lengths(Panel<double> panel, Index count) {
+  const auto column = [&](Index col) { return VectorView(panel.col(col), count).array(); };
+  Vector largest = Vector::Constant(count, std::numeric_limits<double>::min());
+  for (Index col = 0; col < panel.cols; ++col) largest = largest.array().max(column(col).abs());
+  Eigen::ArrayXd sums = Eigen::ArrayXd::Zero(count);
+  const Eigen::ArrayXd scale = largest.array().inverse();
+  for (Index col = 0; col < panel.cols; ++col) sums += (column(col) * scale).square();
+  largest.array() *= sums.sqrt();
+  return largest;
 }
 
 inline constexpr int wide_group = 6;
@@ -52,17 +65,31 @@ AHUBER_KERNEL void product_kernel(Panel<Scalar> left, Index rows, Panel<Scalar> 
   }
 }
 
+/// Calls `emit(row, column, pack)` with every pack of `left * right`, for any number of columns.
+template <class Scalar, class Emit>
+void for_each_product(Panel<Scalar> left, Index rows, Panel<Scalar> right, const Emit& emit) {
+  for (Index first = 0; first < right.cols; first += wide_group) {
+    const auto shifted = [emit, first](Index row, int k, Pack<Scalar> value) { emit(row, first + k, value); };
+    with_constant<wide_group>(right.cols - first, [&](auto columns) {
+      product_kernel<decltype(columns)::value>(left, rows, right.middle(first, columns), shifted);
+    });
+  }
+}
+
 /// out = left * right
 inline void multiply_panels(Panel<double> left, Index rows, Panel<double> right, double* out,
                             Index out_stride) {
-  for (Index first = 0; first < right.cols; first += wide_group) {
-    const auto store = [target = out + first * out_stride, out_stride](Index row, int k, Doubles value) {
-      value.store(target + k * out_stride + row);
-    };
-    with_constant<wide_group>(right.cols - first, [&](auto columns) {
-      product_kernel<decltype(columns)::value>(left, rows, right.middle(first, columns), store);
-    });
-  }
+  for_each_product(left, rows, right,
+                   [=](Index row, Index col, Doubles value) { value.store(out + col * out_stride + row); });
+}
+
+/// out -= left * right
+inline void subtract_product(Panel<double> left, Index rows, Panel<double> right, double* out,
+                             Index out_stride) {
+  for_each_product(left, rows, right, [=](Index row, Index col, Doubles value) {
+    double* target = out + col * out_stride + row;
+    (Doubles::load(target) - value).store(target);
+  });
 }
 
 /// Adds to `out` the rows' squared norms in `left * upper`, over the `wide_group` columns from `first`.

@@ -8,7 +8,7 @@
 namespace ahuber::detail {
 
 /// One point of a path on all the rows, on its way to the optimum.
-struct Iterate {
+struct PathIterate {
   double alpha = 0;
   /// Over the standardised columns and the intercept. The gradient is current in `listed`, or if `complete`
   /// in every column; `by_split` then has each split's share of it.
@@ -39,7 +39,7 @@ class BatchSolver {
   /// Brings each iterate within the tolerance, with a complete gradient. Those for which the model proves too
   /// poor go to `exact`, which has been started at this tau. A `trial` ends as soon as its last iterate is
   /// close: the slow ones are at large alphas, whose fits are too poor to be chosen.
-  void solve(std::vector<Iterate>& iterates, double tau, const PathSettings& settings, bool trial,
+  void solve(std::vector<PathIterate>& iterates, double tau, const PathSettings& settings, bool trial,
              PathSolver& exact) {
     constexpr Index most_rounds = 24;
     // Near the best alpha, an error of this share of alpha is far under the noise.
@@ -47,24 +47,24 @@ class BatchSolver {
     // One more step usually gains this factor.
     constexpr double nearly = 6;
     const double allowed = trial ? trial_tolerance : PathSolver::goal * settings.tolerance;
-    std::vector<Iterate*> open;
+    std::vector<PathIterate*> open;
     open.reserve(iterates.size());
-    for (Iterate& iterate : iterates) open.push_back(&iterate);
+    for (PathIterate& iterate : iterates) open.push_back(&iterate);
     for (Index round = 0; round < std::min(most_rounds, settings.max_iterations); ++round) {
       evaluate(open, tau);
-      for (Iterate* iterate : open) iterate->report.optimality = violation(*iterate, exact.penalties());
-      const auto is_done = [&](const Iterate* one) {
+      for (PathIterate* iterate : open) iterate->report.optimality = violation(*iterate, exact.penalties());
+      const auto is_done = [&](const PathIterate* one) {
         return one->complete && one->report.optimality <= allowed;
       };
       open.erase(std::remove_if(open.begin(), open.end(), is_done), open.end());
       if (open.empty() || (trial && round > 0 && is_done(&iterates.back()))) return;
-      for (Iterate* iterate : open) {
+      for (PathIterate* iterate : open) {
         const double excess = iterate->report.optimality / allowed;
         if (excess > 1 && excess < infinity) step(*iterate, exact.penalties());
         iterate->complete = trial || excess <= nearly || 2 * iterate->listed.size() > every_.size();
       }
     }
-    for (Iterate* iterate : open) {
+    for (PathIterate* iterate : open) {
       iterate->report = exact.solve(iterate->alpha);
       iterate->coef = exact.state().coef;
       iterate->complete = true;
@@ -81,13 +81,13 @@ class BatchSolver {
   };
 
   /// Puts the iterates that want a complete gradient last.
-  std::vector<Group> grouped(std::vector<Iterate*>& iterates) const {
+  std::vector<Group> grouped(std::vector<PathIterate*>& iterates) const {
     const Index partial = std::stable_partition(iterates.begin(), iterates.end(),
-                                                [](const Iterate* one) { return !one->complete; }) -
+                                                [](const PathIterate* one) { return !one->complete; }) -
                           iterates.begin();
     std::vector<PathPoint> points;
     points.reserve(iterates.size());
-    for (const Iterate* iterate : iterates) points.emplace_back(iterate->alpha, iterate->coef, every_);
+    for (const PathIterate* iterate : iterates) points.emplace_back(iterate->alpha, iterate->coef, every_);
     std::vector<Group> groups;
     for (Index first = 0, count = 0; first < static_cast<Index>(points.size()); first += count) {
       count =
@@ -106,7 +106,7 @@ class BatchSolver {
   }
 
   /// One pass over the rows, for the gradients and the weights inside tau.
-  void evaluate(std::vector<Iterate*> iterates, double tau) {
+  void evaluate(std::vector<PathIterate*> iterates, double tau) {
     const std::vector<Group> groups = grouped(iterates);
     const Index size = problem_.columns->cols + 1;
     // Row `size` is for the weight inside tau.
@@ -141,7 +141,8 @@ class BatchSolver {
     return inside.sum();
   }
 
-  void collect(const std::vector<Matrix>& sums, Index member, const Indices& wanted, Iterate& iterate) const {
+  void collect(const std::vector<Matrix>& sums, Index member, const Indices& wanted,
+               PathIterate& iterate) const {
     // With fewer rows than this inside tau, their share says nothing of the curvature.
     constexpr double least_inside_rows = 10;
     const Index size = problem_.columns->cols + 1;
@@ -163,7 +164,7 @@ class BatchSolver {
   }
 
   /// The largest violation over alpha. Lists the columns that are free or should be.
-  double violation(Iterate& iterate, const ColumnPenalties& penalties) const {
+  double violation(PathIterate& iterate, const ColumnPenalties& penalties) const {
     double worst = 0;
     iterate.listed.clear();
     for (const Index column : every_) {
@@ -177,7 +178,7 @@ class BatchSolver {
     return worst;
   }
 
-  void step(Iterate& iterate, const ColumnPenalties& penalties) {
+  void step(PathIterate& iterate, const ColumnPenalties& penalties) {
     constexpr std::size_t remembered = 2;
     auto& history = iterate.history;
     if (!history.empty() && history.back().first.cwiseSign() != iterate.coef.cwiseSign()) history.clear();
@@ -192,7 +193,7 @@ class BatchSolver {
   /// The model's curvature is wrong along the signal that a large alpha leaves in the residuals, and along
   /// any gradient of their spread. Changes in the gradient measure the true one along the last steps, so this
   /// moves to the least objective in their span, as conjugate gradients would.
-  static void extrapolate(const Iterate& iterate, const ColumnPenalties& penalties, Vector& coef,
+  static void extrapolate(const PathIterate& iterate, const ColumnPenalties& penalties, Vector& coef,
                           Vector& negative_gradient) {
     constexpr double longest = 8, least_angle = 1e-3;
     const auto& [older, older_gradient] = iterate.history.front();

@@ -99,7 +99,7 @@ class TailEvidence {
   /// The log of such a spread would rise, per standard deviation of the fitted values, by that deviation over
   /// the distance from the residuals' centre to their short end. With no clear effect it cannot be ruled out.
   bool is_free() const {
-    constexpr double standard_errors = 2, share_of_proportional = 0.3, end_share = 0.05;
+    constexpr double standard_errors = 2, most_of_proportional = 0.3, end_share = 0.05;
     const auto size = [&](Index row) {
       return std::min(std::abs(residuals_[row] - thresholds_.centre), bulk_end());
     };
@@ -111,8 +111,8 @@ class TailEvidence {
     // The derivative of the mean capped size by the log of the spread.
     const double response = mean_of([&](Index row) { return size(row) < bulk_end() ? size(row) : 0; });
 
-    const double longest_end = share_of_proportional * fitted_variance_ * response /
-                               (std::abs(covariance) + standard_errors * error);
+    const double longest_end =
+        most_of_proportional * fitted_variance_ * response / (std::abs(covariance) + standard_errors * error);
     if (!(longest_end > 0)) return false;
     const InsideSums ends = sample_.inside(thresholds_.centre, longest_end);
     return std::min(ends.above, ends.below) < end_share * (1 - rank_slack);

@@ -138,14 +138,14 @@ class TallFolds final : public FoldPaths {
   }
 
   void add_points(const Vector& alphas) {
-    std::vector<Iterate> iterates;
+    std::vector<PathIterate> iterates;
     for (const double alpha : alphas) iterates.push_back({alpha, first_guess(alpha)});
     batch_->solve(iterates, taus_.fit, settings_.back(), is_trial(), *exact_);
     const Indices& columns = batch_->every_column();
-    for (const Iterate& whole : iterates)
+    for (const PathIterate& whole : iterates)
       points_.back().emplace_back(whole.alpha, whole.coef, columns, whole.report);
     problem_.pool.run(folds_, [&](Index fold, int) {
-      for (const Iterate& whole : iterates) {
+      for (const PathIterate& whole : iterates) {
         const Vector negative_gradient =
             (whole.negative_gradient - whole.by_split.col(fold)) / training_weights_[fold];
         points_[fold].emplace_back(

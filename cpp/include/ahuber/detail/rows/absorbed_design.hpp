@@ -74,7 +74,11 @@ class AbsorbedDesign final : public Design {
     void add_gram(const double* /*row_weights*/, Precision /*precision*/, Matrix& /*gram*/) override {
       refuse();
     }
-    void leverages(const Matrix& /*whitener*/, double* /*out*/) override { refuse(); }
+    void leverages(const DesignMatrix& /*whitener*/, double* /*out*/) override { refuse(); }
+    void raise_to_largest(const double* /*row_weights*/, const DesignMatrix& /*loadings*/,
+                          double* /*largest*/) override {
+      refuse();
+    }
 
    private:
     /// These would take memory quadratic in the levels. An `EffectSystem` partials the effects out instead.

@@ -13,6 +13,19 @@ namespace ahuber::detail {
 /// Single precision halves the cost of products that only precondition a solver.
 enum class Precision : std::uint8_t { full, single };
 
+/// A matrix in the form and precision in which a design reads it. One of the two is empty.
+struct DesignMatrix {
+  Matrix full;
+  Eigen::MatrixXf single;
+
+  bool empty() const { return full.size() + single.size() == 0; }
+
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(full, single);
+  }
+};
+
 /// A few hundred consecutive rows of the working design, with their y and weights: all that a pass sees of
 /// the data. Row vectors have `size` entries, of which those past `count` are padding of weight zero. Several
 /// row vectors lie `stride` apart, as `scratch` lays them out.
@@ -40,7 +53,10 @@ class Block {
   /// The weights must not be negative, and must be zero in the padding.
   virtual void add_gram(const double* row_weights, Precision precision, Matrix& gram) = 0;
   /// out_i = x_i' A^-1 x_i, given the design's `whitener` of A.
-  virtual void leverages(const Matrix& whitener, double* out) = 0;
+  virtual void leverages(const DesignMatrix& whitener, double* out) = 0;
+  /// Raises `largest[j]` to at least row_weights_i (x_i' l_j)^2, given the design's `loadings` l_j. Rows of
+  /// no weight cost little.
+  virtual void raise_to_largest(const double* row_weights, const DesignMatrix& loadings, double* largest) = 0;
 
   /// out = y - X coefs, with the rows of no weight set to zero.
   void residuals(const Matrix& coefs, double* out) {
@@ -115,9 +131,15 @@ class Design {
   virtual Index columns() const { return coordinates.size(); }
   /// Rows in each block, for a pass that does a Gram's worth of work on them or for one that does little.
   virtual Index block_height(bool heavy) const = 0;
-  /// A = R'R in the form that `leverages` needs: by default the upper-triangular R^-1.
-  virtual Matrix whitener(const Cholesky& factor, ThreadPool& pool) const {
-    return factor.inverse_root(pool);
+  /// What `leverages` needs of A = R'R, from R^-1 and A^-1.
+  virtual DesignMatrix whitener(const Matrix& inverse_root, const Matrix& /*inverse*/,
+                                Precision precision) const {
+    return loadings(inverse_root, precision);
+  }
+  /// What `raise_to_largest` needs of these columns.
+  virtual DesignMatrix loadings(const Matrix& columns, Precision precision) const {
+    return precision == Precision::single ? DesignMatrix{{}, columns.cast<float>()}
+                                          : DesignMatrix{columns, {}};
   }
   /// What one product with an average row costs, in dense entries.
   virtual double row_length() const = 0;

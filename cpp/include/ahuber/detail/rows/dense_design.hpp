@@ -88,23 +88,28 @@ class DenseDesign final : public Design {
     }
 
     void add_gram(const double* row_weights, Precision precision, Matrix& gram) override {
-      tile();
-      if (precision == Precision::single) {
-        add_gram_in(singles_, row_weights, gram);
-      } else {
-        add_gram_in(doubles_, row_weights, gram);
-      }
+      const auto add = [&](auto rows) {
+        if (rows.height > 0) detail::add_gram(rows.panel, rows.height, gram, pool, false);
+      };
+      precision == Precision::single ? add(scaled_rows(singles_, row_weights))
+                                     : add(scaled_rows(doubles_, row_weights));
     }
 
-    void leverages(const Matrix& whitener, double* out) override {
-      const Panel<double> x = tile();
-      std::fill_n(out, size, 0.0);
-      if (data->partialled_forms != nullptr) std::copy_n(data->partialled_forms + first_row, count, out);
-      Poller poll(pool);
-      for (Index first = 0; first < x.cols; first += wide_group) {
-        add_row_norms(x, size, panel_of(whitener), first, out);
-        poll(first * size);
+    void leverages(const DesignMatrix& whitener, double* out) override {
+      if (whitener.single.size() == 0) {
+        row_norms(tile(), size, whitener.full, out);
+      } else {
+        const auto rows = scaled_rows(singles_, nullptr);
+        row_norms(rows.panel, rows.height, whitener.single, reserve(norms_, rows.height));
+        std::copy_n(norms_.data(), size, out);
       }
+      for (Index row = 0; row < count && data->partialled_forms != nullptr; ++row)
+        out[row] += data->partialled_forms[first_row + row];
+    }
+
+    void raise_to_largest(const double* row_weights, const DesignMatrix& loadings, double* largest) override {
+      loadings.single.size() > 0 ? raise(scaled_rows(singles_, row_weights), loadings.single, largest)
+                                 : raise(scaled_rows(doubles_, row_weights), loadings.full, largest);
     }
 
    private:
@@ -134,47 +139,82 @@ class DenseDesign final : public Design {
           [&](const auto& x) { use(Stream(x, design_.coordinates, first_row, count, spare_)); });
     }
 
-    /// The rows times the roots of their weights. Rows of no weight are left out when that saves work.
     template <class Scalar>
-    Index scale_rows(const double* row_weights, Scalar* scaled, Index gap) {
-      const Index rows = size;
+    struct ScaledRows {
+      Panel<Scalar> panel;
+      /// With the padding, which is zero.
+      Index height;
+    };
+
+    /// The rows times the roots of their weights, or as they are if those are null. Rows of no weight are
+    /// left out when that saves work.
+    template <class Scalar>
+    ScaledRows<Scalar> scaled_rows(Eigen::Matrix<Scalar, Eigen::Dynamic, 1>& buffer,
+                                   const double* row_weights) {
+      const Panel<double> x = tile();
+      const Index rows = size,
+                  gap = round_up(size, row_multiple<Scalar>) + 64 / static_cast<Index>(sizeof(Scalar));
+      Scalar* scaled = reserve(buffer, gap * x.cols);
       Eigen::Map<Eigen::ArrayXd> roots(reserve(roots_, stride), rows);
-      roots = Eigen::Map<const Eigen::ArrayXd>(row_weights, rows).sqrt();
-      const double* root = roots.data();
-      if (x_.cols < 32 || 3 * (roots > 0).count() > rows) {
-        for (Index col = 0; col < x_.cols; ++col) {
-          const double* source = x_.col(col);
-          Scalar* target = scaled + col * gap;
-          for (Index row = 0; row < rows; ++row) target[row] = static_cast<Scalar>(source[row] * root[row]);
-        }
-        return rows;
+      if (row_weights == nullptr) {
+        roots.setOnes();
+      } else {
+        roots = Eigen::Map<const Eigen::ArrayXd>(row_weights, rows).sqrt();
       }
+      const double* root = roots.data();
       weighted_rows_.clear();
-      for (Index row = 0; row < rows; ++row) {
+      const Index weighted = (roots > 0).count();
+      // Picking a row out costs about as much as its products with this many columns.
+      constexpr Index picking_cost = 60;
+      const bool picks = (rows - weighted) * x.cols > picking_cost * weighted && row_weights != nullptr;
+      for (Index row = 0; row < rows && picks; ++row) {
         if (root[row] > 0) weighted_rows_.push_back(row);
       }
-      const Index kept = round_up(static_cast<Index>(weighted_rows_.size()), Pack<Scalar>::width);
-      for (Index col = 0; col < x_.cols; ++col) {
+      const Index height = round_up(picks ? weighted : rows, row_multiple<Scalar>);
+      for (Index col = 0; col < x.cols; ++col) {
+        const double* source = x.col(col);
         Scalar* target = scaled + col * gap;
-        for (const Index row : weighted_rows_) *target++ = static_cast<Scalar>(x_.col(col)[row] * root[row]);
-        std::fill(target, scaled + col * gap + kept, Scalar{0});
+        if (picks) {
+          for (const Index row : weighted_rows_) *target++ = static_cast<Scalar>(source[row] * root[row]);
+        } else {
+          for (Index row = 0; row < rows; ++row) target[row] = static_cast<Scalar>(source[row] * root[row]);
+          target += rows;
+        }
+        std::fill(target, scaled + col * gap + height, Scalar{0});
       }
-      return kept;
+      return {{scaled, x.cols, gap}, height};
     }
 
-    template <class Scalar>
-    void add_gram_in(Eigen::Matrix<Scalar, Eigen::Dynamic, 1>& buffer, const double* row_weights,
-                     Matrix& gram) {
-      const Index gap = size + 64 / static_cast<Index>(sizeof(Scalar));
-      Scalar* storage = reserve(buffer, gap * x_.cols);
-      const Index rows = scale_rows(row_weights, storage, gap);
-      if (rows > 0) detail::add_gram(Panel<Scalar>{storage, x_.cols, gap}, rows, gram, pool, false);
+    template <class Scalar, class Stored>
+    void row_norms(Panel<Scalar> x, Index rows, const Stored& upper, Scalar* out) {
+      std::fill_n(out, rows, Scalar{0});
+      Poller poll(pool);
+      for (Index first = 0; first < x.cols; first += wide_group) {
+        add_row_norms(x, rows, panel_of(upper), first, out);
+        poll(first * rows);
+      }
+    }
+
+    template <class Scalar, class Stored>
+    void raise(ScaledRows<Scalar> rows, const Stored& loadings, double* largest) {
+      using Packed = Pack<Scalar>;
+      Poller poll(pool);
+      for (Index first = 0; first < loadings.cols() && rows.height > 0; first += wide_group) {
+        const Panel<Scalar> group = panel_of(loadings).middle(first, wide_group);
+        Packed peaks[wide_group];
+        std::fill_n(peaks, wide_group, Packed::zero());
+        for_each_product(rows.panel, rows.height, group,
+                         [&peaks](Index, Index k, Packed value) { peaks[k] = max(peaks[k], value * value); });
+        for (Index k = 0; k < group.cols; ++k)
+          largest[first + k] = std::max<double>(largest[first + k], peaks[k].largest());
+        poll(rows.panel.cols * rows.height);
+      }
     }
 
     const DenseDesign& design_;
     Panel<double> x_{};
     Vector tile_, spare_, roots_, doubles_;
-    Eigen::VectorXf singles_;
+    Eigen::VectorXf singles_, norms_;
     std::vector<Index> weighted_rows_;
   };
 

@@ -51,6 +51,24 @@ struct GramPass {
   }
 };
 
+/// What `Fit::fingerprint` holds after a fit on the rows.
+struct FingerprintPass : RawPass {
+  struct Summary {
+    std::uint64_t fingerprint = 0;
+
+    void merge(const Summary& other) { fingerprint += other.fingerprint; }
+    template <class Archive>
+    void fields(Archive& archive) {
+      archive(fingerprint);
+    }
+  };
+
+  static Summary over(const Dataset& data, ThreadPool& pool) { return {fingerprint(data, pool)}; }
+
+  template <class Archive>
+  void fields(Archive& /*archive*/) {}
+};
+
 /// How far chosen columns reach from their centres. With `check` set, it first throws for any NaN or inf.
 struct ColumnReach : RawPass {
   WorkingCoordinates coordinates;

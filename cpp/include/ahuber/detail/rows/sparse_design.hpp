@@ -31,7 +31,14 @@ class SparseDesign final : public Design {
   Index block_height(bool /*heavy*/) const override { return 512; }
 
   /// The inverse itself, so that a row costs the square of its own length.
-  Matrix whitener(const Cholesky& factor, ThreadPool& pool) const override { return factor.inverse(pool); }
+  DesignMatrix whitener(const Matrix& /*inverse_root*/, const Matrix& inverse,
+                        Precision /*precision*/) const override {
+    return {inverse, {}};
+  }
+  /// Transposed, so that an entry of X meets one run of memory.
+  DesignMatrix loadings(const Matrix& columns, Precision /*precision*/) const override {
+    return {columns.transpose(), {}};
+  }
 
   double row_length() const override {
     return indexed_entry_cost * static_cast<double>(entries_.size()) / static_cast<double>(starts_.size());
@@ -158,16 +165,28 @@ class SparseDesign final : public Design {
       }
     }
 
-    void leverages(const Matrix& whitener, double* out) override {
+    void leverages(const DesignMatrix& whitener, double* out) override {
       std::fill_n(out, size, 0.0);
       for (Index index = 0; index < count; ++index) {
         const Row entries = row(index);
         for (const Entry& right : entries) {
-          const double* column = whitener.col(right.col).data();
+          const double* column = whitener.full.col(right.col).data();
           out[index] +=
               right.value * (2 * Row{entries.first, &right}.dot(column) + right.value * column[right.col]);
         }
         poll_(entries.size() * entries.size());
+      }
+    }
+
+    void raise_to_largest(const double* row_weights, const DesignMatrix& loadings, double* largest) override {
+      Eigen::Map<Eigen::ArrayXd> target(largest, loadings.full.rows());
+      Eigen::ArrayXd products(target.size());
+      for (Index index = 0; index < count; ++index) {
+        if (row_weights[index] == 0) continue;
+        products.setZero();
+        for (const Entry& entry : row(index)) products += entry.value * loadings.full.col(entry.col).array();
+        target = target.max(row_weights[index] * products.square());
+        poll_(row(index).size() * target.size());
       }
     }
 

@@ -43,11 +43,6 @@ struct Pooling {
   double mean_h = 0;
   /// The part of its own excess that a row keeps. As much again of the rest goes by `tilt`.
   double retention = 0;
-
-  template <class Archive>
-  void fields(Archive& archive) {
-    archive(share, own, direction, tilt, mean_h, retention);
-  }
 };
 
 }  // namespace ahuber::detail

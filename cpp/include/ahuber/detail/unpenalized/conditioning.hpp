@@ -15,6 +15,7 @@ namespace ahuber::detail {
 
 /// What the solver knows of the working design.
 struct GramFactor {
+  WorkingCoordinates coordinates;
   /// X'WX. The columns that it skips are aliased, and their working coefficients stay zero.
   Cholesky factor;
   /// Absorbed effects, or null. They follow the columns of `factor`, and are orthogonal to them.
@@ -84,6 +85,7 @@ class GramFactorBuilder {
     if (precision_ == Precision::single && !single_precision_serves()) recompute();
     if (precision_ == Precision::full) separate_columns();
     gram_.precision = precision_;
+    gram_.coordinates = rows_.coordinates();
     gram_.magnitudes = (sums_.gram.diagonal() / total_weight_).cwiseSqrt();
     return std::move(gram_);
   }

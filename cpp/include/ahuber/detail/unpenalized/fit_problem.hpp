@@ -8,6 +8,7 @@
 #include "ahuber/detail/unpenalized/tau/excess.hpp"
 #include "ahuber/detail/unpenalized/tau/pooling.hpp"
 #include "ahuber/detail/unpenalized/tau/route.hpp"
+#include "ahuber/inference_options.hpp"
 #include "ahuber/results/fit.hpp"
 
 namespace ahuber::detail {
@@ -126,7 +127,7 @@ inline Solution apply_rule(UnpenalizedProblem& problem, const Options& options, 
   }
 }
 
-inline Fit fit_problem(UnpenalizedProblem& problem, const Options& options) {
+inline Fit fit_problem(UnpenalizedProblem problem, const Options& options) {
   if (!options.groups.empty())
     require_rows("groups", static_cast<Index>(options.groups.size()), problem.rows.data().rows());
   Fit fit;
@@ -159,6 +160,10 @@ inline Fit fit_problem(UnpenalizedProblem& problem, const Options& options) {
   }
   fit.rounds = problem.rows.rounds();
   fit.fingerprint = problem.fingerprint();
+  if (!problem.gram->effects && !interpolates(problem) && fit.coef.size() <= most_inference_columns) {
+    fit.working.preparation = std::make_shared<Preparation>(
+        Preparation{problem.gram, problem.rows.scaling(), std::move(problem.response)});
+  }
   return fit;
 }
 

@@ -67,6 +67,19 @@ struct UnpenalizedProblem {
   }
 };
 
+/// All of a problem but its rows. A fit keeps it, so that inference need not compute it again.
+struct Preparation {
+  std::shared_ptr<const GramFactor> gram;
+  ResponseScaling scaling;
+  Response response;
+
+  /// `rows` must be in the `gram`'s coordinates.
+  UnpenalizedProblem with(PassRunner rows) const {
+    rows.set_scaling(scaling);
+    return {std::move(rows), gram, response};
+  }
+};
+
 inline void require_few_columns(Index columns) {
   if (columns <= most_unpenalized_columns) return;
   throw TooLarge("X has " + std::to_string(columns) + " columns, and an unpenalised fit takes at most " +

@@ -8,15 +8,18 @@
 
 namespace ahuber::detail {
 
+/// A few responses use the threads better within each than across them.
+template <class Task>
+void run_responses(Index count, const Task& task, ThreadPool& pool) {
+  pool.run(count, task, count > 1 && count >= 4 * Index{pool.size()});
+}
+
 /// Returns `fit_one(y)` for `count` responses that follow one another from `data.y`.
 template <class FitOne>
 std::vector<Fit> for_each_response(const Dataset& data, Index count, ThreadPool& pool,
                                    const FitOne& fit_one) {
   std::vector<Fit> fits(count);
-  // A few responses use the threads better within each fit than across them.
-  pool.run(
-      count, [&](Index k, int) { fits[k] = fit_one(data.y + k * data.rows()); },
-      count > 1 && count >= 4 * Index{pool.size()});
+  run_responses(count, [&](Index k, int) { fits[k] = fit_one(data.y + k * data.rows()); }, pool);
   return fits;
 }
 
@@ -28,8 +31,7 @@ inline std::vector<Fit> fit_absorbed(const Dataset& data, Index count, const Opt
   const Options of_kept_rows{{options}, rows.layout().select(options.groups), {}};
   return for_each_response(data, count, pool, [&](const double* y) {
     Vector medians;
-    UnpenalizedProblem problem = rows.problem(y, medians);
-    Fit fit = fit_problem(problem, of_kept_rows);
+    Fit fit = fit_problem(rows.problem(y, medians), of_kept_rows);
     fit.effects = levels.blank();
     levels.fill(fit.effects, &FactorEffects::values, rows.effects(fit.working.mean, fit.coef, medians), y,
                 fit.coef);
@@ -54,9 +56,7 @@ inline std::vector<Fit> fit_responses(const Dataset& data, Index count, const Op
       prepare_problem(PassRunner({wide ? wide->products() : data.x, data.y, data.weights}, pool), direct);
   if (wide) wide->describe(first, data.x);
   return for_each_response(data, count, pool, [&](const double* y) {
-    std::optional<UnpenalizedProblem> other;
-    if (count > 1) other = with_response(first, y, direct.weight_type);
-    Fit fit = fit_problem(other ? *other : first, direct);
+    Fit fit = fit_problem(count > 1 ? with_response(first, y, direct.weight_type) : std::move(first), direct);
     if (wide) wide->restore(fit);
     return fit;
   });

@@ -122,17 +122,20 @@ struct GroupGapPass {
   }
 };
 
-/// Moves `pooled`, a change of the coefficients, part of the way to `own`: by the retention in every
-/// direction, and by as much again along the fit's own slopes, where bias would shrink every effect. An
+/// Moves `pooled`, changes of the coefficients in columns, part of the way to `own`: by the retention in
+/// every direction, and by as much again along the fit's own slopes, where bias would shrink every effect. An
 /// absorbed level keeps all of its own.
-inline Vector retain(const Pooling& pooling, const SlopeMetric& metric, const Vector& pooled,
-                     const Vector& own) {
-  const Vector gap = own - pooled;
-  Vector moved = own;
-  moved.head(metric.columns()) =
-      (pooled + pooling.retention * (gap + metric.product(pooling.direction, gap) * pooling.tilt))
-          .head(metric.columns());
-  return moved;
+inline Matrix retain(const Pooling& pooling, const SlopeMetric& metric, const Matrix& pooled, Matrix own) {
+  const Index columns = metric.columns();
+  const Vector dual = metric.dual(pooling.direction);
+  for (Index k = 0; k < own.cols(); ++k) {
+    const auto start = pooled.col(k).head(columns);
+    auto moved = own.col(k).head(columns);
+    moved -= start;
+    const double along = dual.dot(moved);
+    moved = start + pooling.retention * (moved + along * pooling.tilt.head(columns));
+  }
+  return own;
 }
 
 /// No group is left further than this from its own mean, in its own standard errors.

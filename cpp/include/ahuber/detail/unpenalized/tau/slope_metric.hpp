@@ -89,6 +89,11 @@ class SlopeMetric {
   /// The mean product of two fits' values. One of them must be `centred`.
   double product(const Vector& left, const Vector& right) const { return whiten(left).dot(whiten(right)); }
 
+  /// The vector whose dot product with any coefficients is their `product` with these.
+  Vector dual(const Vector& coefs) const {
+    return gram_.factor.times(coefs.head(columns()) / root_n_) / root_n_;
+  }
+
   /// The root mean square of the fitted values about their level.
   double length(const Vector& coefs) const { return whiten(centred(coefs)).stableNorm(); }
 
