@@ -137,7 +137,8 @@ def test_the_tests_respect_clusters():
         ("carData", "UN", "ppgdp ~ region"),
         ("AER", "Parade2005", "earnings ~ celebrity"),
         ("Ecdat", "MedExp", "med ~ I(lc == 0)"),
-        ("Ecdat", "breaches", "Individuals_Affected ~ State"),
+        ("Ecdat", "breaches", "Individuals_Affected ~ Type_of_Breach"),
+        ("Ecdat", "HHSCyberSecurityBreaches", "`Individuals.Affected` ~ State"),
         ("modeldata", "ames", "Misc_Val ~ MS_Zoning"),
     ],
 )

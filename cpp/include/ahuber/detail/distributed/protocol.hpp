@@ -17,7 +17,7 @@ namespace ahuber::detail {
 using TravellingPasses = std::tuple<InitialScan, ColumnHistograms, ColumnReach, GramPass, ResponsePass,
                                     Both<GramPass, ResponsePass>, Evaluation, ConstantPass, EvidencePass,
                                     TailPass, PoolingPass, GroupGapPass, BreadPass, MeatPass, ClusterPass,
-                                    RowSupportPass, ClusterSupportPass, FingerprintPass>;
+                                    RowSupportPass, ClusterSupportPass, FingerprintPass, SpreadPass>;
 
 /// Raise this when a pass or a summary changes its fields.
 inline constexpr std::uint32_t protocol_version = 2;

@@ -86,7 +86,7 @@ class Block {
     const Index rows = count;
     if (dataset.weights == nullptr) {
       for (Index row = 0; row < rows; ++row) centred[row] = raw[row] - y_centre;
-      std::fill_n(scaled, rows, 1.0);
+      std::fill_n(scaled, rows, weight_scale);
     } else {
       const double* raw_weights = dataset.weights + first;
       for (Index row = 0; row < rows; ++row) {

@@ -97,6 +97,14 @@ class PassRunner {
     return other;
   }
 
+  /// One block in every `step` of the rows in memory, with weights that make up for the others.
+  PassRunner thinned(Index step) const {
+    PassRunner sample = with_response(data_.y, data_.weights);
+    sample.scaling_.weight_scale *= static_cast<double>(step);
+    sample.step_ = step;
+    return sample;
+  }
+
   /// The residuals of `coefs` as the response of an intercept-only model. In memory they are computed once.
   PassRunner residuals(const Vector& coefs) {
     if (partitioned()) {
@@ -170,7 +178,7 @@ class PassRunner {
   Index count_chunks(PassCost cost, Index blocks) const {
     constexpr double least_chunk_work = 1.5e5, row_overhead = 12;
     constexpr Index most_chunks = 64, summary_budget = Index{1} << 20;
-    const double work = static_cast<double>(data_.rows()) * static_cast<double>(cost.products + 1) *
+    const double work = static_cast<double>(data_.rows() / step_) * static_cast<double>(cost.products + 1) *
                         (design_->row_length() + row_overhead);
     // A chunk must be worth the clearing and merging of its summary.
     const double affordable = work / (least_chunk_work + 300.0 * static_cast<double>(cost.summary_size));
@@ -183,10 +191,11 @@ class PassRunner {
   template <class Pass>
   typename Pass::Summary run_blocks(const Pass& pass, const std::vector<Index>& starts = {}) {
     const PassCost cost = pass.cost(columns());
-    const Index height = design_->block_height(cost.products > 24);
+    // A sample's blocks must be the same in every pass.
+    const Index height = design_->block_height(cost.products > 24 || step_ > 1);
     const Index blocks =
-        starts.empty() ? divide_up(data_.rows(), height) : static_cast<Index>(starts.size()) - 1;
-    const auto start = [&](Index index) { return starts.empty() ? index * height : starts[index]; };
+        starts.empty() ? divide_up(data_.rows(), height * step_) : static_cast<Index>(starts.size()) - 1;
+    const auto start = [&](Index index) { return starts.empty() ? index * height * step_ : starts[index]; };
     const Index chunks = count_chunks(cost, blocks);
     const auto seats = static_cast<std::size_t>(chunks > 1 ? pool_->size() : 1);
     if (blocks_.size() < seats) blocks_.resize(seats);
@@ -198,7 +207,7 @@ class PassRunner {
       Poller poll(*pool_);
       for (Index index = blocks * chunk / chunks; index < blocks * (chunk + 1) / chunks; ++index) {
         block->load(data_, scaling_.y_centre, scaling_.weight_scale, start(index),
-                    start(index + 1) - start(index));
+                    starts.empty() ? height : start(index + 1) - start(index));
         poll(block->count * (coordinates().size() + cost.products));
         pass.add(*block, summary);
       }
@@ -216,6 +225,7 @@ class PassRunner {
   ThreadPool* pool_;
   Transport transport_;
   ResponseScaling scaling_;
+  Index step_ = 1;
   Vector owned_y_;
   std::shared_ptr<const Design> design_;
   std::shared_ptr<Index> rounds_ = std::make_shared<Index>(0);

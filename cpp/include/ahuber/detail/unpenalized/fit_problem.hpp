@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "ahuber/detail/unpenalized/tau/classical.hpp"
-#include "ahuber/detail/unpenalized/tau/excess.hpp"
-#include "ahuber/detail/unpenalized/tau/pooling.hpp"
-#include "ahuber/detail/unpenalized/tau/route.hpp"
+#include "ahuber/detail/unpenalized/tau/mean_rules.hpp"
 #include "ahuber/inference_options.hpp"
 #include "ahuber/results/fit.hpp"
 
@@ -48,70 +46,6 @@ inline Ladder describe_ladder(const UnpenalizedProblem& problem, const std::vect
   return ladder;
 }
 
-/// With no residual freedom every threshold gives the same exact fit, and nothing is clipped.
-inline bool interpolates(const UnpenalizedProblem& problem) { return freedom(problem) <= 0; }
-
-inline void shift_level(const SlopeMetric& metric, const MeanStep& step, WorkingFit& working) {
-  working.took_mean_step = true;
-  working.step = step;
-  working.mean += step.size * metric.constant();
-}
-
-inline Solution apply_tuning_free(UnpenalizedProblem& problem, SolverLimits limits, Fit& fit) {
-  const SlopeMetric metric(problem);
-  Solution solution =
-      solve_from_constant(problem, Threshold::censored(tuning_free_z(problem, metric)), limits);
-  fit.working.mean = solution.coefs;
-  // A constant alone is already that mean.
-  if (metric.has_constant() && problem.gram->rank() > 1 && !interpolates(problem))
-    shift_level(metric, ResidualTail(problem, solution, solution.tau).published_step(), fit.working);
-  return solution;
-}
-
-inline Solution apply_default(UnpenalizedProblem& problem, SolverLimits limits, const std::int64_t* groups,
-                              Fit& fit) {
-  const SlopeMetric metric(problem);
-  LadderSolver ladder(problem, metric, limits);
-  RouteChoice choice{Route::pooled, "the fit is exact", ladder.level(0)};
-  if (!interpolates(problem)) {
-    const RouteFinder finder(problem, metric, ladder, groups);
-    choice = finder.choose();
-    // In an exact fit the residuals are rounding.
-    constexpr double least_bulk_in_floors = 1e4;
-    if (ladder.rungs().back().tau > least_bulk_in_floors * problem.response.least_tau()) {
-      fit.rows_apart = finder.weight_apart();
-      if (ladder.rungs().size() > 1) fit.bulk_scale = ladder.rungs().back().tau;
-    }
-  }
-  const double bulk_level = metric.level(ladder.rungs().back().coefs);
-  const std::size_t chosen = ladder.finish(choice.z);
-  const Solution& solution = ladder.rungs()[chosen];
-  fit.route = choice.route;
-  fit.route_reason = choice.reason;
-  fit.ladder = describe_ladder(problem, ladder.rungs(), chosen);
-  WorkingFit& working = fit.working;
-  working.mean = solution.coefs;
-  if (choice.route == Route::symmetric || interpolates(problem)) return solution;
-
-  const MeanStep step = ResidualTail(problem, solution, ladder.rungs().front().tau).light_step();
-  if (choice.route == Route::independent) {
-    shift_level(metric, step, working);
-    // Gross errors make the step large and bias no slope.
-    working.possible_bias =
-        std::min(std::abs(step.size), spread_cap_in_taus * fit.bulk_scale) * choice.spread_gradient;
-  } else {
-    working.took_mean_step = true;
-    working.step = step;
-    working.pooling = pool_excess(problem, metric, solution, step);
-    working.mean += retain(working.pooling, metric, step.size * working.pooling.share, working.pooling.own);
-    // The lower the cap, the more of the gap to least squares may be bias.
-    working.possible_bias =
-        2 * working.pooling.retention * (solution.coefs + working.pooling.own - working.mean);
-  }
-  fit.bulk_shift = metric.level(working.mean) - bulk_level;
-  return solution;
-}
-
 /// Returns the Huber fit. The rules for the mean also set `fit.working.mean`.
 inline Solution apply_rule(UnpenalizedProblem& problem, const Options& options, Fit& fit) {
   const SolverLimits limits = limits_for(options, problem.gram->factor.size());
@@ -121,9 +55,12 @@ inline Solution apply_rule(UnpenalizedProblem& problem, const Options& options, 
     case TauRule::classical:
       return solve_classical(problem, limits);
     case TauRule::tuning_free:
-      return apply_tuning_free(problem, limits, fit);
+      return apply_tuning_free(problem, limits, fit.working);
     default:
-      return apply_default(problem, limits, options.groups.empty() ? nullptr : options.groups.data(), fit);
+      DefaultRule rule(problem, limits);
+      const std::size_t chosen = rule.apply(options.groups.empty() ? nullptr : options.groups.data(), fit);
+      fit.ladder = describe_ladder(problem, rule.rungs(), chosen);
+      return rule.rungs()[chosen];
   }
 }
 

@@ -19,6 +19,9 @@ struct SolverLimits {
   double tolerance = 1e-8;
   Index max_iterations = 1000;
   bool irls = false;
+  /// Once `Objective::rough_error` is under this and falling fast, the solver stops after one more step, and
+  /// spends no pass on checking it.
+  double unchecked = 0;
 };
 
 struct Solution {
@@ -66,10 +69,23 @@ class HuberSolver {
   /// Goes on from a finished solve to a smaller tolerance.
   void tighten(double tolerance) {
     limits_.tolerance = tolerance;
+    limits_.unchecked = 0;
     rounding_guard_.set_tolerance(tolerance);
     measure_optimality();
-    if (const std::optional<Termination> reason = termination()) return stop(*reason);
-    propose_step();
+    if (std::exchange(stopped_after_step_, false)) {
+      move_ = Move::search;
+    } else if (const std::optional<Termination> reason = termination()) {
+      stop(*reason);
+    } else {
+      propose_step();
+    }
+  }
+
+  /// Starts from `sampled`, a solver that has finished on a sample of the rows, and from its Hessian.
+  void start_from(HuberSolver sampled, double tau) {
+    trial_.coefs = sampled.solution_.coefs;
+    trial_.tau = std::max(tau, objective_.least_tau());
+    curvature_ = std::move(sampled.curvature_);
   }
 
   const Vector& coefs() const { return trial_.coefs; }
@@ -104,6 +120,7 @@ class HuberSolver {
     plan_.choose(previous / solution_.optimality, solution_.optimality / limits_.tolerance,
                  solution_.inside_weight / objective_.n());
     propose_step();
+    if (step_needs_no_check(previous)) stop_after_step();
   }
 
  private:
@@ -233,6 +250,22 @@ class HuberSolver {
     move_ = Move::none;
   }
 
+  /// `previous` is the optimality before the last step, which shows how well the steps are aimed.
+  bool step_needs_no_check(double previous) const {
+    constexpr double least_gain = 5, most_tau_change = 0.1;
+    return limits_.unchecked > 0 && move_ == Move::search && !gram_->effects && std::isfinite(previous) &&
+           previous > least_gain * solution_.optimality &&
+           std::abs(tau_step_) < most_tau_change * current_.tau &&
+           objective_.rough_error(current_) < limits_.unchecked;
+  }
+
+  void stop_after_step() {
+    stop(Termination::converged);
+    solution_.coefs = trial_.coefs;
+    solution_.tau = trial_.tau;
+    stopped_after_step_ = true;
+  }
+
   void propose_step() {
     step_ = curvature_.solve(current_.negative_gradient, current_.totals.inside_weight);
     const double next_tau = objective_.tau_moves(current_.tau) ? move_tau() : current_.tau;
@@ -269,10 +302,8 @@ class HuberSolver {
 
   /// The root of the censored equation after the step, relative to the present tau.
   double censored_ratio(double fitted_squares, double drift_squares) {
-    const double room =
-        objective_.z() - (current_.totals.squares - current_.totals.inside_squares) - drift_squares;
-    const double unbounded = fitted_squares > room ? infinity : 0;
-    const double wanted = fitted_squares > 0 && room > 0 ? std::sqrt(fitted_squares / room) : unbounded;
+    const double held = current_.totals.squares - current_.totals.inside_squares + drift_squares;
+    const double wanted = objective_.root_ratio(fitted_squares, held);
     const double ratio = std::clamp(wanted, 1 / stretch_, stretch_);
     stretched_ = ratio != wanted;
     return ratio;
@@ -305,7 +336,7 @@ class HuberSolver {
   double tau_step_ = 0, stretch_ = least_stretch;
   LineSearch search_;
   Index failed_searches_ = 0;
-  bool stretched_ = false;
+  bool stretched_ = false, stopped_after_step_ = false;
   Solution solution_;
 };
 

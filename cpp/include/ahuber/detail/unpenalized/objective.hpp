@@ -38,7 +38,6 @@ class Objective {
   Objective(const UnpenalizedProblem& problem, Threshold threshold)
       : gram_(problem.gram.get()),
         n_(problem.response.n),
-
         reach_(problem.response.reach),
         z_(threshold.z),
         least_tau_(threshold.z > 0 ? problem.response.least_tau() : std::max(threshold.tau, 1e-300)) {}
@@ -74,6 +73,28 @@ class Objective {
     if (!censored()) return cosine;
     const double excess = 0.5 * (totals.squares - z_) / z_;
     return std::max(cosine, relative(point.tau > least_tau_ ? std::abs(excess) : excess, n_ / z_));
+  }
+
+  /// The same for a censored fit whose tau need only be near the root: an error in tau counts as far as it
+  /// moves the fitted values.
+  double rough_error(const Iterate& point) const {
+    const double cosine = std::sqrt(gram_->explained_squares(point.negative_gradient) / point.totals.squares);
+    return std::max(cosine, 0.5 * std::abs(point.totals.squares - z_) / std::sqrt(z_ * n_));
+  }
+
+  /// The root of the censored equation over the present tau, where its left side S is `inside` + `held`, and
+  /// only `inside` answers to tau.
+  double root_ratio(double inside, double held) const {
+    constexpr double many_rows = 8;
+    const double room = z_ - held, sum = inside + held;
+    if (!(inside > 0)) return inside > room ? infinity : 0;
+    // This is the root if no row crosses tau. Those that do make it too high.
+    const double exact = room > 0 ? std::sqrt(inside / room) : infinity;
+    if (std::abs(sum - z_) < 1 || std::min(held, n_ - sum) < many_rows) return exact;
+    // Where many do, log(S / (n - S)) is nearly linear in log tau, so Newton's step is taken on that scale.
+    const double smooth =
+        std::exp(std::log(sum / z_ * (n_ - z_) / (n_ - sum)) * sum * (n_ - sum) / (2 * inside * n_));
+    return exact < 1 ? std::clamp(smooth, exact * exact * exact, exact) : std::min(smooth, exact);
   }
 
  private:

@@ -15,6 +15,9 @@ inline double freedom(const UnpenalizedProblem& problem) {
   return problem.response.n - static_cast<double>(problem.gram->rank());
 }
 
+/// With no residual freedom every threshold gives the same exact fit, and nothing is clipped.
+inline bool interpolates(const UnpenalizedProblem& problem) { return freedom(problem) <= 0; }
+
 inline double feasible_z(const UnpenalizedProblem& problem, double z, double extra = 0) {
   return feasible_z(z, problem.response.n, problem.response.tied_weight, freedom(problem), extra);
 }

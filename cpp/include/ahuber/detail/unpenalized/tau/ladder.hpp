@@ -47,8 +47,13 @@ class LadderSolver {
     constexpr double share_of_statistical_error = 2e-3;
     const double statistical = std::sqrt((metric.slopes() + 1) / problem.response.n);
     limits.tolerance = std::max(limits.tolerance, share_of_statistical_error * statistical);
+    // Where passes are dear, a last step of this size leaves a twentieth of that error or less.
+    constexpr double unchecked_share = 0.2, most_unchecked = 0.02;
+    if (problem.response.weighted_rows * problem.rows.columns() > dear_entries)
+      limits.unchecked = std::min(unchecked_share * statistical, most_unchecked);
     solvers_.reserve(levels_.size());
     for (const double z : levels_) solvers_.push_back(start_solver(problem, Threshold::censored(z), limits));
+    start_on_sample(limits);
     solve_together(problem.rows, solvers_.data(), solvers_.size());
     for (const HuberSolver& solver : solvers_) rungs_.push_back(solver.solution());
   }
@@ -58,7 +63,7 @@ class LadderSolver {
   double level(std::size_t rung) const { return levels_[rung]; }
 
   /// Solves the fit at level z to the full tolerance, adds it to the rungs if it is new, and returns its
-  /// position. It may be called once.
+  /// position. No call may follow one that added a rung.
   std::size_t finish(double z) {
     const auto rung =
         static_cast<std::size_t>(std::lower_bound(levels_.begin(), levels_.end(), z) - levels_.begin());
@@ -67,8 +72,7 @@ class LadderSolver {
       solve_together(problem_.rows, &solvers_[rung], 1);
       rungs_[rung] = solvers_[rung].solution();
     } else {
-      // From below, since a higher rung may follow gross errors.
-      const Solution& start = rungs_[std::min(rung, rungs_.size() - 1)];
+      const Solution start = start_above(std::min(rung, rungs_.size() - 1), z);
       Solution added = solve(problem_, Threshold::censored(z), limits_, start.coefs, start.tau);
       rungs_.insert(rungs_.begin() + static_cast<std::ptrdiff_t>(rung), std::move(added));
     }
@@ -80,6 +84,43 @@ class LadderSolver {
   }
 
  private:
+  static constexpr Index dear_entries = Index{1} << 16;
+
+  /// Many rows in memory are first sampled. That only saves steps: every rung is then solved on all of them.
+  void start_on_sample(SolverLimits limits) {
+    constexpr Index step = 16, least_rows = 4096, least_rows_per_column = 50, most_iterations = 12;
+    constexpr double least_clipped_rows = 8;
+    const Index rows = problem_.response.weighted_rows / step;
+    if (problem_.rows.partitioned() || problem_.gram->effects || limits.irls ||
+        rows < std::max(least_rows, least_rows_per_column * problem_.rows.columns()))
+      return;
+    limits.unchecked *= std::sqrt(step);
+    limits.max_iterations = most_iterations;
+    const auto sampled_level = [](double z) { return std::max(z, least_clipped_rows * step); };
+    std::vector<HuberSolver> sampled;
+    for (const double z : levels_)
+      sampled.push_back(start_solver(problem_, Threshold::censored(sampled_level(z)), limits));
+    PassRunner sample = problem_.rows.thinned(step);
+    solve_together(sample, sampled.data(), sampled.size());
+    for (std::size_t rung = 0; rung < levels_.size(); ++rung) {
+      const Solution& found = sampled[rung].solution();
+      const double tau = found.tau * std::sqrt(sampled_level(levels_[rung]) / levels_[rung]);
+      if (found.termination == Termination::converged)
+        solvers_[rung].start_from(std::move(sampled[rung]), tau);
+    }
+  }
+
+  /// A start for the level z, between a rung and the one above it. A rung far above may follow gross errors.
+  Solution start_above(std::size_t rung, double z) const {
+    constexpr double most_ratio = 8;
+    Solution start = rungs_[rung];
+    if (rung == 0 || z > levels_[rung] || rungs_[rung - 1].tau > most_ratio * start.tau) return start;
+    const double share = std::log(levels_[rung] / z) / std::log(levels_[rung] / levels_[rung - 1]);
+    start.coefs += share * (rungs_[rung - 1].coefs - start.coefs);
+    start.tau *= std::pow(rungs_[rung - 1].tau / start.tau, share);
+    return start;
+  }
+
   UnpenalizedProblem& problem_;
   SolverLimits limits_;
   std::vector<double> levels_;

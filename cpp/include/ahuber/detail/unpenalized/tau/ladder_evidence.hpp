@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ahuber/detail/unpenalized/tau/slope_metric.hpp"
+#include "ahuber/detail/unpenalized/tau/spread.hpp"
 
 namespace ahuber::detail {
 
@@ -20,8 +20,8 @@ struct EvidencePass {
   Matrix slopes;
   /// A row moves the level by its score times this and tau: one over the weight inside, less the parameters.
   Vector influences;
-  /// The last rung's |r| is capped at this when it measures a row's spread.
-  double spread_cap = 1;
+  /// Of the last rung, whose residuals it is handed.
+  SpreadPass spread;
   /// The last rung's |r| are counted in this range.
   Window tail;
   bool frequency_weights = false;
@@ -40,24 +40,14 @@ struct EvidencePass {
     change_along,        ///< v g^2 a^2
     rung_sums
   };
-  /// The entries of `Summary::spread`, with m = min(|r| / cap, 1) at the last rung.
-  enum SpreadSum : std::uint8_t {
-    size,             ///< w m
-    size_squared,     ///< w m^2
-    size_uncapped,    ///< w m where m < 1
-    size_above,       ///< w m where r > 0
-    weight_above,     ///< w where r > 0
-    variance_weight,  ///< v
-    spread_sums
-  };
   /// Clusters are dealt into this many sums, which are still independent and bound the summary's size.
   static constexpr std::uint64_t cluster_sums = 1021;
 
   struct Summary {
     Matrix rungs;
-    Vector spread;
-    /// X'Wm
-    Matrix spread_cross;
+    SpreadPass::Summary spread;
+    /// The sum of v.
+    double variance_weight = 0;
     /// The positive residuals, and the negative ones' magnitudes.
     Histogram above, below;
     /// For each step, the clusters' sums of w a and of w g a. Empty without clusters.
@@ -65,8 +55,8 @@ struct EvidencePass {
 
     void merge(const Summary& other) {
       rungs += other.rungs;
-      spread += other.spread;
-      spread_cross += other.spread_cross;
+      spread.merge(other.spread);
+      variance_weight += other.variance_weight;
       above.merge(other.above);
       below.merge(other.below);
       if (clusters.size() == 0) {
@@ -77,14 +67,14 @@ struct EvidencePass {
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(rungs, spread, spread_cross, above, below, clusters);
+      archive(rungs, spread, variance_weight, above, below, clusters);
     }
   };
 
   Summary start(Index columns) const {
     return {Matrix::Zero(rung_sums, coefs.cols()),
-            Vector::Zero(spread_sums),
-            Matrix::Zero(columns, 1),
+            SpreadPass::start(columns),
+            0,
             Histogram(tail),
             Histogram(tail),
             {}};
@@ -101,12 +91,12 @@ struct EvidencePass {
       add_step(block, fitted, by_slopes, rung, spare, summary.rungs.col(rung).data());
       add_clusters(block, rung, spare, summary.clusters);
     }
-    add_spread(block, spare - block.stride, summary);
+    add_residuals(block, spare - block.stride, summary);
   }
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(coefs, taus, levels, influences, spread_cap, tail, frequency_weights);
+    archive(coefs, taus, levels, influences, spread, tail, frequency_weights);
   }
 
  private:
@@ -160,30 +150,21 @@ struct EvidencePass {
     }
   }
 
-  /// `values` holds the last rung's fitted values, and has room for two more row vectors.
-  void add_spread(Block& block, double* values, Summary& summary) const {
-    double *residuals = values + block.stride, *negated = residuals + block.stride;
-    const Doubles zero = Doubles::zero(), one = Doubles::all(1), per_cap = Doubles::all(1 / spread_cap);
-    Doubles sums[spread_sums];
-    unroll<spread_sums>([&](int sum) { sums[sum] = zero; });
+  /// `values` holds the last rung's fitted values, and has room for one more row vector.
+  void add_residuals(Block& block, double* values, Summary& summary) const {
+    double* negated = values + block.stride;
+    Doubles variance_weight = Doubles::zero();
     for (Index row = 0; row < block.size; row += Doubles::width) {
       const Doubles w = Doubles::load(block.weights + row);
       const Doubles residual = where_weighted(w, Doubles::load(block.y + row) - Doubles::load(values + row));
-      const Doubles m = min(abs(residual) * per_cap, one), weighted = w * m;
-      sums[size] += weighted;
-      sums[size_squared] += weighted * m;
-      sums[size_uncapped] += HuberLoss{spread_cap}.curvature(residual, weighted);
-      sums[size_above] += where_at_most(zero, residual, weighted);
-      sums[weight_above] += where_at_most(zero, residual, w);
-      sums[variance_weight] += variance_weight_of(w);
-      weighted.store(values + row);
-      residual.store(residuals + row);
-      (zero - residual).store(negated + row);
+      variance_weight += variance_weight_of(w);
+      residual.store(values + row);
+      (Doubles::zero() - residual).store(negated + row);
     }
-    unroll<spread_sums>([&](int sum) { summary.spread[sum] += sums[sum].sum(); });
-    summary.above.add(residuals, block.weights, block.size);
+    summary.variance_weight += variance_weight.sum();
+    summary.above.add(values, block.weights, block.size);
     summary.below.add(negated, block.weights, block.size);
-    block.add_cross(values, summary.spread_cross);
+    spread.add(block, values, summary.spread);
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include "ahuber/detail/stats/mean_step.hpp"
 #include "ahuber/detail/unpenalized/tau/censored.hpp"
+#include "ahuber/detail/unpenalized/tau/group_gap.hpp"
 
 namespace ahuber::detail {
 
@@ -63,65 +64,6 @@ struct PoolingPass {
   }
 };
 
-/// How far an estimate leaves any group's mean from that of the rows' own values. Rows whose gap is about the
-/// same form a group, which in a model of categories is a cell.
-struct GroupGapPass {
-  /// The lightly clipped least-squares fit, and the estimate less that.
-  Matrix coefs;
-  double tau = infinity;
-
-  /// Gaps are told apart to 3%, from 2^-12 tau to 16 tau. Smaller ones belong to rows with next to no noise.
-  static constexpr int bins_per_octave = 32, least_octave = -12, octaves = 16;
-  static constexpr Index bins = Index{bins_per_octave} * octaves;
-
-  struct Summary {
-    /// For each sign and bin, the sums of w, of w gap / tau and of w (r / tau)^2.
-    Matrix sums;
-
-    void merge(const Summary& other) { sums += other.sums; }
-    template <class Archive>
-    void fields(Archive& archive) {
-      archive(sums);
-    }
-
-    /// The largest gap, in the standard errors of its group's mean. Few rows do not measure those.
-    double largest_gap() const {
-      constexpr double least_rows = 15;
-      double largest = 0;
-      for (const auto group : sums.colwise()) {
-        if (group[0] >= least_rows) largest = std::max(largest, std::abs(group[1]) / std::sqrt(group[2]));
-      }
-      return largest;
-    }
-  };
-
-  static Summary start(Index /*columns*/) { return {Matrix::Zero(3, 2 * bins)}; }
-  static PassCost cost(Index /*columns*/) { return {3, 6 * bins}; }
-
-  void add(Block& block, Summary& summary) const {
-    // The exponent and the first five bits of the fraction.
-    const auto key = [](double value) { return static_cast<Index>(bits_of(std::abs(value)) >> 47); };
-    const Index first_key = key(std::ldexp(1.0, least_octave));
-    double *fitted = block.scratch(2), *gaps = fitted + block.stride;
-    block.multiply(coefs, fitted);
-    const double per_tau = 1 / tau;
-    for (Index row = 0; row < block.count; ++row) {
-      const double weight = block.weights[row], gap = gaps[row] * per_tau;
-      const Index bin = std::min(key(gap) - first_key, bins - 1);
-      if (bin < 0 || weight == 0) continue;
-      double* sums = summary.sums.col(2 * bin + (gap > 0 ? 1 : 0)).data();
-      sums[0] += weight;
-      sums[1] += weight * gap;
-      sums[2] += weight * square((block.y[row] - fitted[row]) * per_tau);
-    }
-  }
-
-  template <class Archive>
-  void fields(Archive& archive) {
-    archive(coefs, tau);
-  }
-};
-
 /// Moves `pooled`, changes of the coefficients in columns, part of the way to `own`: by the retention in
 /// every direction, and by as much again along the fit's own slopes, where bias would shrink every effect. An
 /// absorbed level keeps all of its own.
@@ -137,9 +79,6 @@ inline Matrix retain(const Pooling& pooling, const SlopeMetric& metric, const Ma
   }
   return own;
 }
-
-/// No group is left further than this from its own mean, in its own standard errors.
-inline constexpr double most_group_gap = 3.5;
 
 /// More slopes bear a lower cap, whose bias a row makes up for by keeping up to this much of its own excess.
 inline constexpr double most_retention = 1.0 / 3;
@@ -166,9 +105,8 @@ inline Pooling pool_excess(UnpenalizedProblem& problem, const SlopeMetric& metri
   pooling.tilt /= std::max(metric.product(pooling.direction, pooling.tilt), least_variance);
   pooling.retention = most_retention * (1 - 1 / std::max(metric.slopes(), 1.0));
   const Vector gap = retain(pooling, metric, step.size * pooling.share, pooling.own) - pooling.own;
-  GroupGapPass check{Matrix(gap.size(), 2), fit.tau};
-  check.coefs << fit.coefs + pooling.own, gap;
-  if (const double largest = problem.rows.run(check).largest_gap(); largest > most_group_gap) {
+  const double largest = largest_group_gap(problem, metric, fit.coefs + pooling.own, gap, fit.tau);
+  if (largest > most_group_gap) {
     const double left = most_group_gap / largest, retention = 1 - left * (1 - pooling.retention);
     pooling.tilt *= left * pooling.retention / retention;
     pooling.retention = retention;

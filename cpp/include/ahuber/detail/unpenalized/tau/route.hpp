@@ -30,8 +30,6 @@ inline constexpr double share_of_proportional = 0.6;
 /// It must also be shown to grow less than this for each standard deviation of the fitted values, which few
 /// rows cannot.
 inline constexpr double most_spread_gradient = 0.62;
-/// Residuals measure the spread up to this many times the bulk's tau, so that gross errors do not.
-inline constexpr double spread_cap_in_taus = 4;
 
 /// Absorbed groups count as alike once they are shown to explain less than this share of the spread's
 /// variance.
@@ -54,8 +52,9 @@ struct RouteChoice {
   const char* reason = "";
   /// The level of the fit to keep.
   double z = 0;
-  /// On the independent route, the gradient of the noise's log spread, as working coefficients.
-  Vector spread_gradient = {};
+  /// Whether the independent route is taken for values that stand apart, which are no part of any group's own
+  /// mean.
+  bool gross_errors = false;
 };
 
 /// Judges a solved ladder.
@@ -95,17 +94,15 @@ class RouteFinder {
     if (is_symmetric()) return {Route::symmetric, "the noise shows no skew", z};
     if (!metric_.has_constant()) return pooled("the noise is skewed, and the model has no constant");
 
-    const double mean = spread(EvidencePass::size) / n_, response = spread(EvidencePass::size_uncapped) / n_;
-    // The mean of min(|r|, cap) answers a change of log spread by the mean of its uncapped part.
-    const Vector gradient = metric_.centred(problem_.gram->solve(sums_.spread_cross / response));
-    const double noise = (spread(EvidencePass::size_squared) / n_ - square(mean)) / square(response) *
-                         spread(EvidencePass::variance_weight) / n_ / freedom(problem_) *
-                         design_effect(count_ - 1, true);
+    const double mean = spread(SpreadPass::size) / n_, response = spread(SpreadPass::size_uncapped) / n_;
+    const Vector gradient = sums_.spread.gradient(problem_, metric_);
+    const double noise = (spread(SpreadPass::size_squared) / n_ - square(mean)) / square(response) *
+                         sums_.variance_weight / n_ / freedom(problem_) * design_effect(count_ - 1, true);
     const double margin = 2 * std::sqrt(noise);
     // Errors that stand apart from the bulk do not grow with its spread, and pooling them would drown the
     // slopes.
     if (weight_apart() > std::log(n_) && margin < proportional_gradient())
-      return {Route::independent, "values that stand apart from the rest do not follow X", z, gradient};
+      return {Route::independent, "values that stand apart from the rest do not follow X", z, true};
     if (problem_.gram->effects && freedom(problem_) < least_share_beside_effects * n_)
       return pooled("the noise is skewed, and small groups hide how its spread changes");
     if (normal_deviate(square(metric_.length(gradient)), noise, noise, metric_.slopes()) >
@@ -115,7 +112,15 @@ class RouteFinder {
     const double along_effect = std::abs(metric_.product(effect / metric_.length(effect), gradient));
     if (!(along_effect + margin < std::min(proportional_gradient(), most_spread_gradient)))
       return pooled("the noise is skewed, and may grow with the effects");
-    return {Route::independent, "the noise is skewed, but independent of X", z, gradient};
+    return {Route::independent, "the noise is skewed, but independent of X", z};
+  }
+
+  /// z = d log n + 5, for at most 40% of the rows. Sentinels get places of their own.
+  RouteChoice pooled(const char* reason) const {
+    constexpr double spare_rows = 5, most_share = 0.4;
+    const double z = metric_.slopes() * std::log(n_) + spare_rows + std::min(weight_apart(), std::log(n_));
+    return {Route::pooled, reason,
+            std::max(feasible_z(problem_, metric_, std::min(z, most_share * n_)), ladder_.level(0))};
   }
 
   /// The weight of the rows that stand far from the bulk, on one side, beyond a gap that a heavy tail seldom
@@ -159,7 +164,7 @@ class RouteFinder {
       pass.influences *= std::sqrt(1 - static_cast<double>(effects->system.rank()) / n_);
     }
     const double bulk_tau = pass.taus[count_ - 1];
-    pass.spread_cap = std::min(pass.taus[std::max<Index>(count_ - 2, 0)], spread_cap_in_taus * bulk_tau);
+    pass.spread.cap = std::min(pass.taus[std::max<Index>(count_ - 2, 0)], spread_cap_in_taus * bulk_tau);
     pass.tail = {2 * bulk_tau, std::max(4 * problem_.response.reach, 2 * bulk_tau)};
     pass.frequency_weights = problem_.response.frequency_weights;
     pass.groups = groups;
@@ -167,7 +172,7 @@ class RouteFinder {
   }
 
   double sum(EvidencePass::RungSum which, Index rung) const { return sums_.rungs(which, rung); }
-  double spread(EvidencePass::SpreadSum which) const { return sums_.spread[which]; }
+  double spread(SpreadPass::Sum which) const { return sums_.spread.sums[which]; }
   double clipped_weight(Index rung) const { return n_ - rungs_[rung].inside_weight; }
 
   /// Of a rung's slopes in any one direction, over the first rung's tau^2, with the charge for clipping.
@@ -230,17 +235,17 @@ class RouteFinder {
     const EffectSystem& system = problem_.gram->effects->system;
     const EffectLayout& layout = system.layout();
     const Vector weights = system.level_weights().tail(layout.groups);
-    const double mean = spread(EvidencePass::size) / n_;
+    const double mean = spread(SpreadPass::size) / n_;
     double between = 0, chance = 0;
     layout.for_each_group(0, layout.rows(), [&](Index group, Index begin, Index end) {
       const double weight = weights[group],
-                   sum = sums_.spread_cross(sums_.spread_cross.rows() - layout.groups + group, 0);
+                   sum = sums_.spread.cross(sums_.spread.cross.rows() - layout.groups + group, 0);
       const double rows =
           problem_.response.frequency_weights ? std::max(weight, 2.0) : static_cast<double>(end - begin);
       between += square(sum - mean * weight) / weight;
-      chance += rows / (rows - 1) * spread(EvidencePass::variance_weight) / square(n_);
+      chance += rows / (rows - 1) * sums_.variance_weight / square(n_);
     });
-    const double share = between / (spread(EvidencePass::size_squared) - n_ * square(mean));
+    const double share = between / (spread(SpreadPass::size_squared) - n_ * square(mean));
     const double error = chance * std::sqrt(2 / static_cast<double>(layout.groups));
     return share + least_evidence * error - chance < most_spread_between * std::max(1 - chance, 0.0);
   }
@@ -253,19 +258,11 @@ class RouteFinder {
   /// the bulk to its short end. Returns the share of that which must be ruled out. With no clear effect it
   /// cannot be, so an experiment never passes.
   double proportional_gradient() const {
-    const double above = spread(EvidencePass::size_above), weight_above = spread(EvidencePass::weight_above);
+    const double above = spread(SpreadPass::size_above), weight_above = spread(SpreadPass::weight_above);
     // Twice the mean distance on one side is about the 5% quantile.
     const double short_end =
-        2 * std::min(above / weight_above, (spread(EvidencePass::size) - above) / (n_ - weight_above));
-    return share_of_proportional * metric_.length(rungs_.back().coefs) / pass_.spread_cap / short_end;
-  }
-
-  /// z = d log n + 5, for at most 40% of the rows. Sentinels get places of their own.
-  RouteChoice pooled(const char* reason) const {
-    constexpr double spare_rows = 5, most_share = 0.4;
-    const double z = metric_.slopes() * std::log(n_) + spare_rows + std::min(weight_apart(), std::log(n_));
-    return {Route::pooled, reason,
-            std::max(feasible_z(problem_, metric_, std::min(z, most_share * n_)), ladder_.level(0))};
+        2 * std::min(above / weight_above, (spread(SpreadPass::size) - above) / (n_ - weight_above));
+    return share_of_proportional * metric_.length(rungs_.back().coefs) / pass_.spread.cap / short_end;
   }
 
   UnpenalizedProblem& problem_;
