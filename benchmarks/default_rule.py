@@ -104,6 +104,7 @@ def real(settings: Settings) -> None:
                         found.error_ratio(np.linalg.cholesky(covariance)),
                         found.share_kept(covariance),
                         *found.coverage(),
+                        found.width_ratio(),
                     ]
                 )
                 row += [
@@ -113,11 +114,11 @@ def real(settings: Settings) -> None:
                     found.route_shares(),
                 ]
             rows.append(row)
-        errors, kept, ours, plain = np.array(figures).T
+        errors, kept, ours, plain, widths = np.array(figures).T
         print(
             f"{title}: error {np.exp(np.log(errors).mean()):.3f} (at most {errors.max():.2f}), "
             f"kept {kept.mean():.3f}, coverage {ours.mean():.1f} ({plain.mean():.1f}), "
-            f"worst gap {(ours - plain).min():+.1f}\n"
+            f"worst gap {(ours - plain).min():+.1f}, width {np.exp(np.log(widths).mean()):.2f}\n"
         )
     headings = ("error", "kept", "coverage", "routes")
     print(markdown_table(["Table", *(f"{n}: {one}" for n in ("300", "2,000") for one in headings)], rows))

@@ -152,6 +152,35 @@ def test_groups_of_real_tables_stay_near_their_means(package, name, formula):
     assert np.all(fit.fitted > -1e-6 * y.std())
 
 
+def test_a_small_group_that_missed_the_tail_is_not_called_lower():
+    Y = np.random.default_rng(0).lognormal(size=(100, 10_000))
+    pvalues = ah.fit(np.arange(100) < 20, Y).inference().pvalues[:, 1]
+    assert 0.02 < np.mean(pvalues < 0.05) < 0.06
+    # Welch's test rejects 1.1% here.
+    assert np.mean(pvalues < 0.003) < 0.004
+
+
+def test_a_sampled_start_changes_no_result():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((80_000, 3))
+    X[:, 2] = np.arange(80_000) % 8192 == 600
+    for noise in (rng.standard_t(2, 80_000), np.exp(X[:, 0] / 2) * rng.lognormal(size=80_000)):
+        y = X.sum(axis=1) + noise
+        fit, order = ah.fit(X, y), np.argsort(y)
+        other = ah.fit(X[order], y[order])
+        assert other.route == fit.route
+        np.testing.assert_allclose(other.conf_int(), fit.conf_int(), atol=1e-5)
+
+
+def test_single_precision_does_not_lose_a_quiet_group():
+    rng = np.random.default_rng(0)
+    group = np.arange(20_000) % 20
+    y = group + np.where(group == 7, 1e-5, 1) * rng.standard_normal(20_000)
+    dummies = np.eye(20)[:, 1:]
+    error = ah.fit(dummies[group], y).inference().predict(dummies).bse[7]
+    assert error == pytest.approx(y[group == 7].std() / np.sqrt(1000), rel=0.05)
+
+
 def test_more_frequent_timeouts_are_found():
     rng = np.random.default_rng(0)
     arm = np.arange(2000) % 2

@@ -20,8 +20,10 @@ inline constexpr double enough_visible = 0.5;
 /// that combination of the rows.
 struct LinearForms {
   /// The first columns. `centre` is the lightly clipped fit where there is one, and otherwise the estimate.
-  /// `skew` is the sum of the rows' influences, each weighted by its share of the squared residuals.
-  enum Column : std::uint8_t { estimate, centre, skew, leading };
+  /// `skew` is the sum of the rows' influences, each weighted by its share of the squared residuals. Over a
+  /// standard error it is the skewness that comes of unequal spreads, as `design_skew` is that of unequal
+  /// groups.
+  enum Column : std::uint8_t { estimate, centre, skew, design_skew, leading };
   /// Then come these blocks of columns.
   enum Block : std::uint8_t {
     root,        ///< A root of the covariance.
@@ -65,7 +67,8 @@ struct LinearForms {
       const double least = std::sqrt(epsilon) * model_errors[row];
       entry = {combined.col(estimate)[row], std::max(errors[row], least), degrees_of_freedom,
                combined.col(centre)[row]};
-      lengthen(entry, std::max(light_errors[row], least), combined.col(skew)[row]);
+      lengthen(entry, std::max(light_errors[row], least), combined.col(skew)[row],
+               combined.col(design_skew)[row], model_errors[row]);
       if (weak_errors[row] > 0)
         allow_for_few(entry, {combined.col(first(weak)) + row, widths[weak], combined.stride},
                       weak_errors[row], model_errors[row]);
@@ -87,13 +90,16 @@ struct LinearForms {
   /// the skewness g points to is longer by 1 + 0.74 |g|, the first term of the Cornish-Fisher expansion of a
   /// t statistic at 95%: (2 z^2 + 1) / (6 z). With a lightly clipped fit, only the side on which it lies is
   /// longer.
-  void lengthen(Estimate& entry, double light_error, double skew_form) const {
+  void lengthen(Estimate& entry, double light_error, double skew_form, double design_form,
+                double model_error) const {
     constexpr double cornish_fisher = 0.74;
     const bool has_light_fit = widths[light_root] > 0;
     const double error = has_light_fit ? light_error : entry.standard_error;
     const double skewness = error > 0 ? std::clamp(skew_form / error, -1.0, 1.0) : 0;
-    entry.below = error * (1 + cornish_fisher * std::max(-skewness, 0.0));
-    entry.above = error * (1 + cornish_fisher * std::max(skewness, 0.0));
+    const double by_design =
+        error > 0 ? std::clamp(design_form / std::max(error, model_error), -1.0, 1.0) : 0;
+    entry.below = error * (1 + cornish_fisher * std::max({-skewness, -by_design, 0.0}));
+    entry.above = error * (1 + cornish_fisher * std::max({skewness, by_design, 0.0}));
     // Where the two fits agree, the skewness picks the side, and not rounding.
     constexpr double agreement = 1e-3;
     const bool lies_above = entry.centre - entry.estimate + agreement * error * skewness > 0;

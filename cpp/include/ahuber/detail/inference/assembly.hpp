@@ -69,6 +69,11 @@ class InferenceAssembly {
     return changes;
   }
 
+  void set_skew(const Sandwich::Covariance& found, double unit) {
+    leading_.col(LinearForms::skew) = in_input_units(found.skew, unit);
+    leading_.col(LinearForms::design_skew) = in_input_units(found.design_skew, unit);
+  }
+
   Solution refit(Threshold threshold, double start_tau) {
     constexpr double tolerance = 1e-10;
     Solution solution =
@@ -92,7 +97,7 @@ class InferenceAssembly {
       root.conservativeResize(size_, root.cols() + 1);
       root.rightCols(1) = in_input_units(fit_.working.possible_bias.head(size_), 1);
     }
-    leading_.col(LinearForms::skew) = in_input_units(found.skew, sandwich.unit());
+    set_skew(found, sandwich.unit());
     result_.forms.degrees_of_freedom = found.degrees_of_freedom;
     result_.clusters = found.clusters;
     result_.lags = found.lags;
@@ -124,7 +129,7 @@ class InferenceAssembly {
     Sandwich::Covariance found = sandwich.covariance(options_, true);
     const Coefficients centre(problem_, light.coefs);
     leading_.col(LinearForms::centre) = parameters(centre.intercept, centre.coef);
-    leading_.col(LinearForms::skew) = in_input_units(found.skew, sandwich.unit());
+    set_skew(found, sandwich.unit());
     blocks_[LinearForms::light_root] = in_input_units(std::move(found.root), sandwich.unit());
   }
 

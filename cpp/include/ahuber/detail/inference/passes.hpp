@@ -128,6 +128,9 @@ struct MeatPass {
     /// For each parameter, the most of its variance that one row holds, over one less that row's leverage.
     /// It is exact only above `notable_share`.
     Vector largest_shares = {};
+    /// The sum of x times the row's leverage, weighted as in H; and that of the residuals' cubes.
+    Matrix leverage_cross = {};
+    double cubes = 0;
 
     void merge(const Summary& other) {
       for (std::size_t k = 0; k < grams.size(); ++k) grams[k] += other.grams[k];
@@ -137,10 +140,13 @@ struct MeatPass {
       pinned += other.pinned;
       largest_leverage = std::max(largest_leverage, other.largest_leverage);
       largest_shares = largest_shares.cwiseMax(other.largest_shares);
+      leverage_cross += other.leverage_cross;
+      cubes += other.cubes;
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(grams, by_scalar, skew, squares, pinned, largest_leverage, largest_shares);
+      archive(grams, by_scalar, skew, squares, pinned, largest_leverage, largest_shares, leverage_cross,
+              cubes);
     }
 
     /// M, in the upper triangle.
@@ -170,7 +176,8 @@ struct MeatPass {
             0,
             0,
             0,
-            Vector::Zero(loadings.empty() ? 0 : columns)};
+            Vector::Zero(loadings.empty() ? 0 : columns),
+            Matrix::Zero(columns, 1)};
   }
   PassCost cost(Index columns) const {
     return {(gram_count() + 1) * columns / 2 + 5, gram_count() * columns * columns};
@@ -183,6 +190,7 @@ struct MeatPass {
     if (with_skew) add_skew(block, rows, factors, summary);
     if (weigh_rows(block, rows, weights, pinned, factors, summary) && !loadings.empty())
       block.raise_to_largest(factors, loadings, summary.largest_shares.data());
+    if (with_skew && !whitener.empty()) block.add_cross(rows.spare, summary.leverage_cross);
     const double *psi = rows.parts, *c = psi + block.stride;
     for (std::size_t k = 0; k < summary.grams.size(); ++k) {
       for (Index row = 0; row < block.size; ++row) {
@@ -206,19 +214,22 @@ struct MeatPass {
 
  private:
   void add_skew(Block& block, const Scores::Rows& rows, double* factors, Summary& summary) const {
-    Doubles squares = Doubles::zero();
+    Doubles squares = Doubles::zero(), cubes = squares;
     for (Index row = 0; row < block.size; row += Doubles::width) {
       const Doubles weight = Doubles::load(block.weights + row), own = scores.weight_of_copy(weight);
       const Doubles light = scores.light_residual(Doubles::load(rows.residuals + row));
       squares += weight * own * light * light;
+      cubes += weight * own * light * light * light;
       (weight * own * own * light * light).store(factors + row);
     }
     summary.squares += squares.sum();
+    summary.cubes += cubes.sum();
     summary.skew.add(block, rows, factors, nullptr);
   }
 
   /// Writes the weight of each row's outer product, the variance that stands in for a pinned row's, and the
-  /// weight of a notable row's shares. Returns whether there is such a row.
+  /// weight of a notable row's shares; and in the first spare, its part in `leverage_cross`. Returns whether
+  /// there is such a row.
   bool weigh_rows(Block& block, const Scores::Rows& rows, double* weights, double* pinned, double* notable,
                   Summary& summary) const {
     if (!whitener.empty()) {
@@ -238,6 +249,8 @@ struct MeatPass {
                             max(one - leverage, Doubles::all(least_left));
       const Doubles if_notable = where_at_most(Doubles::all(notable_share), share * form, share);
       if_notable.store(notable + row);
+      const Doubles copy_leverage = where_weighted(weight, scores.weight_of_copy(weight) * form);
+      (scores.curvature(residual, weight) * copy_leverage).store(rows.spare + row);
       most_notable = max(most_notable, if_notable);
       const Doubles freedom = leave_one_out ? max(one - leverage, least) : one;
       const Doubles is_pinned = where_at_most(freedom, least, one);

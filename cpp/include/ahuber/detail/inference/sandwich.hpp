@@ -70,8 +70,8 @@ class Sandwich {
 
   struct Covariance {
     Matrix root;
-    /// See `LinearForms::skew`; zero unless asked for.
-    Vector skew;
+    /// See `LinearForms::skew` and `design_skew`; zero unless asked for.
+    Vector skew, design_skew;
     double degrees_of_freedom = 1;
     Index clusters = 0, lags = 0, pinned_rows = 0;
     /// The bootstrap's refits, less the estimate.
@@ -81,9 +81,11 @@ class Sandwich {
   Covariance covariance(const InferenceOptions& options, bool with_skew) {
     Covariance found;
     found.degrees_of_freedom = freedom(problem_);
-    found.skew = Vector::Zero(rows_.columns());
+    found.skew = found.design_skew = Vector::Zero(rows_.columns());
     MeatPass::Summary sums = sum_rows(with_skew);
     if (with_skew) found.skew = influence_.lazyProduct(Vector(sums.skew.stacked(0) / sums.squares));
+    if (with_skew && !whitener_.empty() && scores_.correction != Correction::level)
+      found.design_skew = design_skew(sums);
     found.pinned_rows = std::llround(sums.pinned);
     if (type_ == CovarianceType::bootstrap) {
       resample(options, found);
@@ -175,6 +177,16 @@ class Sandwich {
     for (Index parameter = 0; parameter < loadings_.cols(); ++parameter) {
       if (model_errors_[parameter] > 0) loadings_.col(parameter) /= model_errors_[parameter];
     }
+  }
+
+  /// With noise of one shape in every row, an estimate sum a r has the third moment sum a^3 E r^3. The
+  /// regression of the leverages on X gives sum a^3 / sum a^2, exactly so for a difference of two cells and
+  /// for independent columns. At the centre of X it must be 1 / n.
+  Vector design_skew(const MeatPass::Summary& sums) const {
+    Vector ratios = hessian_.solve(sums.leverage_cross);
+    if (metric_.has_constant() && !partialled_)
+      ratios -= metric_.slopes() / bread_.totals[BreadPass::inside] * metric_.constant();
+    return sums.cubes / sums.squares * ratios;
   }
 
   /// Single precision loses a group whose noise is a hundred times smaller than the others'.
