@@ -1,9 +1,8 @@
 """Accuracy of the defaults beside the peers', as Markdown tables.
 
-    python benchmarks/accuracy.py [--data FOLDER] [--quick] [--only PART ...]
+    python benchmarks/accuracy.py [--quick] [--only PART ...]
 
-FOLDER holds the real tables named in simulate.py; without it their cells are left out. The constants of
-tau="auto" were tuned on the seed "tune"; figures are reported on the seed "report".
+The constants of tau="auto" were tuned on the seed "tune"; figures are reported on the seed "report".
 """
 
 from __future__ import annotations
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 import _support
 import numpy as np
+import real_tables
 import rpeers
 import simulate
 import statsmodels.api as sm
@@ -71,7 +71,7 @@ def measure(problems: Iterable[Problem], estimators: dict[str, Callable[..., Arr
     return dict(zip(estimators, errors.transpose(1, 0, 2), strict=True))
 
 
-def main_cells(folder: str | None) -> Iterator[Cell]:
+def main_cells() -> Iterator[Cell]:
     for (n, d), runs in SHAPES.items():
         linear = partial(simulate.linear, n=n, d=d)
         for noise in NOISES:
@@ -79,15 +79,15 @@ def main_cells(folder: str | None) -> Iterator[Cell]:
         for noise in VARYING:
             yield Cell(f"{noise}, varying, {n} × {d}", runs, partial(linear, noise=noise, varying=True))
         yield Cell(f"revenue, {n} × {d}", runs, partial(simulate.revenue, n=n, d=d))
-    for name in simulate.TALL_TABLES if folder else ():
-        table = simulate.population(str(folder), name)
+    for name in real_tables.TALL:
+        table = real_tables.population(name)
         for n, runs in ((300, 100), (3000, 40)):
             yield Cell(f"{name}, {n} rows", runs, partial(simulate.resample, problem=table, n=n))
 
 
 def compare_with_peers(settings: argparse.Namespace) -> None:
     summaries = {}
-    for cell in main_cells(settings.data):
+    for cell in main_cells():
         problems = list(cell.problems(settings))
         errors = measure(problems, ESTIMATORS)
         if rpeers.installed("adaHuber"):
@@ -114,24 +114,6 @@ def compare_with_peers(settings: argparse.Namespace) -> None:
     print(f"auto over tuning-free: {geometric[0, 0] / geometric[names.index('tuning-free'), 0]:.3f}\n")
     print("Mean slope error over the best peer's, by cell\n")
     print(markdown_table(["Cell", *names], [[c, *r] for c, r in zip(summaries, ratios[..., 0], strict=True)]))
-
-
-def gross_errors(settings: argparse.Namespace) -> None:
-    def draw(rng: Generator, **model: Any) -> Problem:
-        return simulate.raised(rng, simulate.linear(rng, noise="t3", **model))
-
-    estimators = {name: ESTIMATORS[name] for name in ("auto", "tuning-free", "classical")}
-    rows = []
-    for n, d, varying in ((n, d, v) for v in (False, True) for d in (1, 5) for n in (200, 500, 2000)):
-        cell = Cell(f"{n} × {d}" + ", varying" * varying, 2000, partial(draw, n=n, d=d, varying=varying))
-        auto, tuning_free, classical = (
-            e[:, 0] for e in measure(cell.problems(settings), estimators).values()
-        )
-        scale = classical.mean()
-        alarms = f"{np.sum(auto > 10 * scale)} of {len(auto)}"
-        rows.append([cell.name, auto.mean() / scale, tuning_free.mean() / scale, alarms])
-    print("5% of y raised by about 1,000: mean slope error over the classical fit's\n")
-    print(markdown_table(["Cell", "auto", "tuning-free", "auto above 10 ×"], rows))
 
 
 def growing_samples(settings: argparse.Namespace) -> None:
@@ -173,26 +155,15 @@ def truncation(settings: argparse.Namespace) -> None:
     print(markdown_table(["Cell", "None", '"auto"', "Ratio"], rows))
 
 
-def penalized(settings: argparse.Namespace) -> None:
-    import accuracy_penalized
-
-    accuracy_penalized.main(
-        ["--quick"] * settings.quick + (["--data", settings.data] if settings.data else [])
-    )
-
-
 PARTS = {
     "peers": compare_with_peers,
-    "gross": gross_errors,
     "growth": growing_samples,
     "truncation": truncation,
-    "penalized": penalized,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", metavar="FOLDER")
     parser.add_argument("--quick", action="store_true", help="a twentieth of the runs")
     parser.add_argument("--seed", default="report")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))

@@ -286,7 +286,7 @@ PARTS = {
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="the folder of the real tables")
+    parser.add_argument("--data", help="the folder of the wide tables")
     parser.add_argument("--quick", action="store_true", help="two runs of each cell")
     parser.add_argument("--runs", type=int, default=RUNS)
     parser.add_argument("--seed", default="report")

@@ -1,8 +1,6 @@
 """How often the default 95% intervals hold the truth, beside least squares with HC3 errors.
 
-    python benchmarks/coverage_of_intervals.py [--data FOLDER] [--runs 4000] [--seed report]
-
-FOLDER holds rand_medical.csv.gz; without it, the resamples of real data are left out.
+python benchmarks/coverage_of_intervals.py [--runs 4000] [--seed report]
 """
 
 from __future__ import annotations
@@ -15,6 +13,7 @@ from typing import NamedTuple
 
 import _support
 import numpy as np
+import real_tables
 import simulate
 from numpy.random import Generator
 from simulate import Array, Problem, least_squares_intervals, markdown_table
@@ -54,8 +53,8 @@ def random_slope(rng: Generator, n: int, d: int) -> Problem:
     return Problem(X, 1.0 + X @ coef + X[:, 0] * simulate.lognormal(rng, n, 1.5), coef, 1.0)
 
 
-def cells(folder: str | None) -> Iterator[Cell]:
-    """List the simulated cells, and the resamples if there is a folder."""
+def cells() -> Iterator[Cell]:
+    """List the simulated cells and the resamples."""
     noises = [(noise, False) for noise in ("normal", "t3", "t1.5", "outliers", "lognormal", "pareto")]
     for noise, varying in noises + [(noise, True) for noise in ("normal", "lognormal", "pareto")]:
         for n, d in SHAPES:
@@ -64,10 +63,9 @@ def cells(folder: str | None) -> Iterator[Cell]:
     for name, model in (("random slope", random_slope), ("revenue", simulate.revenue)):
         for n, d in SHAPES[1:]:
             yield Cell(name, n, d, partial(model, n=n, d=d))
-    if folder:
-        table = simulate.population(folder, "rand_medical")
-        for n in (300, 1000, 5000):
-            yield Cell("rand_medical", n, len(table.coef), partial(simulate.resample, problem=table, n=n))
+    table = real_tables.population("Ecdat/MedExp")
+    for n in (300, 1000, 5000):
+        yield Cell("MedExp", n, len(table.coef), partial(simulate.resample, problem=table, n=n))
 
 
 def measure(cell: Cell, runs: int, seed: str) -> Outcome:
@@ -89,11 +87,11 @@ def measure(cell: Cell, runs: int, seed: str) -> Outcome:
 
 def coverage_table(settings: argparse.Namespace) -> None:
     """Print each cell, and the totals."""
-    results = [(cell, measure(cell, settings.runs, settings.seed)) for cell in cells(settings.data)]
+    results = [(cell, measure(cell, settings.runs, settings.seed)) for cell in cells()]
     rows = [
         (
             cell.name,
-            f"{cell.n:,} x {cell.d}",
+            f"{cell.n:,} × {cell.d}",
             *(f"{pick(one.ours):.1f} ({pick(one.least_squares):.1f})" for pick in (lambda c: c[0], np.min)),
             f"{one.gap:+.1f}",
             f"{one.mean_width:.2f}",
@@ -101,7 +99,7 @@ def coverage_table(settings: argparse.Namespace) -> None:
         )
         for cell, one in results
     ]
-    header = ("Noise", "n x d", "Intercept", "Worst parameter", "Gap", "Mean width", "Median width")
+    header = ("Noise", "n × d", "Intercept", "Worst parameter", "Gap", "Mean width", "Median width")
     print(markdown_table(header, rows))
     finite = [one for cell, one in results if not cell.name.startswith(INFINITE_VARIANCE)]
     for label, group in (("All", [one for _, one in results]), ("Finite-variance", finite)):
@@ -149,7 +147,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--data", metavar="FOLDER")
     parser.add_argument("--runs", type=int, default=4000, help="data sets in each cell")
     parser.add_argument("--seed", default="report")
     settings = parser.parse_args()

@@ -10,6 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import _support
+from simulate import markdown_table
+
 
 def fastest(call: Callable[[], Any], budget: float = 0.5) -> tuple[float, Any]:
     """Return the least time in seconds over repeats that fill the budget, and the call's result."""
@@ -37,3 +40,13 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
     before = _status_megabytes("VmRSS")
     call()
     return _status_megabytes("VmHWM") - before
+
+
+def ratio_table(columns: list[dict[str, float]], shapes: list[tuple[int, int]], plain: str) -> str:
+    """Lay out each feature's milliseconds at each shape, and their ratio to those of the `plain` one."""
+    header = ["Feature", *(cell for n, d in shapes for cell in (f"{n:,} × {d:,}, ms", f"÷ {plain}"))]
+    rows = [
+        [name, *(cell for times in columns for cell in (times[name], times[name] / times[plain]))]
+        for name in columns[0]
+    ]
+    return markdown_table(header, rows)

@@ -118,6 +118,13 @@ def nci60(settings: argparse.Namespace) -> None:
         print("NCI-60 is left out: pass --nci60 FILE\n")
         return
     X, y, genes = simulate.read_table(settings.nci60)
+    predict_protein(X, y, genes, settings, published=True)
+    predict_protein(X, np.log2(y), genes, settings, published=False)
+
+
+def predict_protein(
+    X: Array, y: Array, genes: list[str], settings: argparse.Namespace, published: bool
+) -> None:
     methods: dict[str, tuple[dict[str, Any], str]] = {
         "lasso": ({"tau": np.inf}, "7.64 (42)"),
         'tau="paper"': ({"tau": "paper", "cv": 3}, "6.74 (11)"),
@@ -133,7 +140,7 @@ def nci60(settings: argparse.Namespace) -> None:
     for centre in (np.median, np.mean):
         misses = [y[row] - centre(np.delete(y, row)) for row in held_out]
         rows.append([f"{centre.__name__} of y", *scores(misses, y - centre(y)), 0, "", ""])
-    for name, (options, published) in methods.items():
+    for name, (options, theirs) in methods.items():
         misses = []
         for row in held_out:
             fit = ah.fit_penalized(np.delete(X, row, axis=0), np.delete(y, row), **options)
@@ -141,10 +148,11 @@ def nci60(settings: argparse.Namespace) -> None:
         fit = ah.fit_penalized(X, y, **options)
         chosen = np.argsort(-abs(fit.coef) * X.std(axis=0))[: np.count_nonzero(fit.coef)]
         leading = ", ".join(genes[column] for column in chosen[:5])
-        rows.append([name, *scores(misses, y - fit.predict(X)), len(chosen), leading, published])
+        rows.append([name, *scores(misses, y - fit.predict(X)), len(chosen), leading, theirs])
     header = ["Fit", "MAE", "RMSE", "In-sample MAE", "Genes", "Largest effects", "Published MAE (genes)"]
     print(f"NCI-60, {X.shape[0]} × {X.shape[1]}: leave-one-out errors, tuned again inside each fold\n")
-    print(markdown_table(header, rows))
+    shown = slice(None if published else -1)
+    print(markdown_table(header[shown], [row[shown] for row in rows]))
 
 
 PARTS = {"table": table_1, "phase": phase_transition, "size": effective_sample_size, "nci60": nci60}

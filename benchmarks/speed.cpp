@@ -1,15 +1,21 @@
-// Times the C++ interface on the shapes of the Python benchmarks. speed.py builds and runs it.
+// Times one job of the C++ interface, in milliseconds. cpp_timer.py builds and runs it.
+//
+//   speed fit|intervals|cv|responses|covariance ROWS COLUMNS RESPONSES C|F FILE
+//
+// FILE holds the doubles of X in that order, and then those of each response.
 #include <ahuber/ahuber.hpp>
 #include <chrono>
 #include <cstdio>
-#include <random>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <string>
 
 namespace {
 
-template <class Call>
-double fastest_milliseconds(const Call& call) {
+double fastest_milliseconds(const std::function<void()>& call) {
   double least = ahuber::infinity, total = 0;
-  for (int repeat = 0; repeat < 3 || total < 500; ++repeat) {
+  for (int repeat = 0; repeat < 3 || total < 300; ++repeat) {
     const auto start = std::chrono::steady_clock::now();
     call();
     const double elapsed =
@@ -20,39 +26,29 @@ double fastest_milliseconds(const Call& call) {
   return least;
 }
 
-struct Problem {
-  ahuber::Matrix x;
-  ahuber::Vector y;
-
-  Problem(ahuber::Index n, ahuber::Index d) {
-    std::mt19937_64 engine(0);
-    std::normal_distribution<double> normal;
-    std::student_t_distribution<double> noise(2);
-    x = ahuber::Matrix::NullaryExpr(n, d, [&] { return normal(engine); });
-    for (ahuber::Index col = 1; col < d; ++col)
-      x.col(col) = 0.5 * x.col(col - 1) + std::sqrt(0.75) * x.col(col);
-    y = 5 * x.col(0) - 2 * x.col(1) + 3 * x.col(4) +
-        ahuber::Vector::NullaryExpr(n, [&] { return 1 + noise(engine); });
-  }
-};
+template <class Stored>
+double time_job(const std::string& job, Stored x, ahuber::Matrix y, const char* path) {
+  std::ifstream file(path, std::ios::binary);
+  file.read(reinterpret_cast<char*>(x.data()), x.size() * sizeof(double));
+  file.read(reinterpret_cast<char*>(y.data()), y.size() * sizeof(double));
+  const std::map<std::string, std::function<void()>> jobs{
+      {"fit", [&] { ahuber::fit(x, y); }},
+      {"intervals", [&] { ahuber::infer(x, y, ahuber::fit(x, y)).intervals(); }},
+      {"cv", [&] { ahuber::fit_penalized(x, y); }},
+      {"covariance", [&] { ahuber::huber_covariance(x, {1, {}}); }},
+      {"responses", [&] {
+         for (const auto& attempt : ahuber::infer_many(x, y, ahuber::fit_many(x, y)))
+           attempt.inference->pvalues();
+       }}};
+  return fastest_milliseconds(jobs.at(job));
+}
 
 }  // namespace
 
-int main() {
-  std::puts(
-      "| C++, ms | tuning-free | default | default with `infer` | path at tau = 3 |\n| --- | --- | --- | --- "
-      "| --- |");
-  for (const auto& [n, d] : {std::pair{100, 5}, {10000, 20}, {100000, 100}, {1000000, 50}, {5000, 500}}) {
-    const Problem problem(n, d);
-    ahuber::Options tuning_free;
-    tuning_free.tau = ahuber::TauRule::tuning_free;
-    ahuber::PathOptions path;
-    path.tau = 3.0;
-    std::printf("| %d × %d | %.4g | %.4g | %.4g | %.4g |\n", n, d,
-                fastest_milliseconds([&] { ahuber::fit(problem.x, problem.y, tuning_free); }),
-                fastest_milliseconds([&] { ahuber::fit(problem.x, problem.y); }), fastest_milliseconds([&] {
-                  ahuber::infer(problem.x, problem.y, ahuber::fit(problem.x, problem.y));
-                }),
-                fastest_milliseconds([&] { ahuber::fit_path(problem.x, problem.y, path); }));
-  }
+int main(int /*count*/, char** arguments) {
+  using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+  const long n = std::stol(arguments[2]), d = std::stol(arguments[3]);
+  const ahuber::Matrix y(n, std::stol(arguments[4]));
+  std::printf("%g\n", *arguments[5] == 'C' ? time_job(arguments[1], RowMajor(n, d), y, arguments[6])
+                                           : time_job(arguments[1], ahuber::Matrix(n, d), y, arguments[6]));
 }

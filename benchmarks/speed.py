@@ -3,27 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import subprocess
-import tempfile
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import speed_breadth
+import speed_least_squares
+import speed_panels
 import speed_penalized
 import speed_unpenalized
 from matplotlib.axes import Axes
 
-ROOT = Path(__file__).parents[1]
 Times = dict[str, dict[str, float]]
-
-
-def cpp_interface() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder) / "speed"
-        flags = ["-std=c++17", "-O3", "-DNDEBUG", "-march=native", "-pthread", "-w"]
-        includes = ["-I", ROOT / "cpp/include", "-I", ROOT / "third_party/eigen"]
-        subprocess.run(["c++", *flags, *includes, ROOT / "benchmarks/speed.cpp", "-o", program], check=True)
-        print(subprocess.run([program], check=True, capture_output=True, text=True).stdout)
 
 
 def draw_ratios(axes: Axes, times: Times, own: str, peers: list[str], title: str) -> None:
@@ -50,12 +39,13 @@ def plot(fits: Times, paths: Times, target: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="folder of the real tables")
+    parser.add_argument("--data", help="folder of the wide tables")
     parser.add_argument(
         "--every-peer", action="store_true", help="run the slow peers on the large shapes too"
     )
     parser.add_argument("--plot", help="where to save the plot")
     settings = parser.parse_args()
+    speed_least_squares.main()
     fit_times = speed_unpenalized.main(settings.every_peer)
     path_times = speed_penalized.main(
         ["--data", settings.data] * bool(settings.data) + ["--every-peer"] * settings.every_peer
@@ -63,4 +53,4 @@ if __name__ == "__main__":
     if settings.plot:
         plot(fit_times, path_times, settings.plot)
     speed_breadth.main(settings.data)
-    cpp_interface()
+    speed_panels.main()

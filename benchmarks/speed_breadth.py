@@ -15,9 +15,10 @@ from typing import Any
 import _support
 import numpy as np
 import pandas as pd
+import real_tables
 import scipy.sparse
-from measure import fastest, peak_megabytes
-from simulate import TALL_TABLES, WIDE_TABLES, generator, linear, load_table, markdown_table, raised
+from measure import fastest, peak_megabytes, ratio_table
+from simulate import WIDE_TABLES, generator, linear, load_table, markdown_table, raised
 
 import ahuber_cpp as ah
 from ahuber_cpp.sklearn import AdaptiveHuberRegressor
@@ -50,9 +51,29 @@ def features(n: int, d: int) -> Iterator[tuple[str, Callable[[], Any]]]:
     groups = np.arange(n) // 10
     yield "fit and cluster intervals", lambda: fit().inference("cluster", groups=groups).bse
     yield "fit and HAC intervals", lambda: fit().inference("HAC", maxlags=5).bse
+    years = np.arange(n) % 10
+    panel = np.c_[groups, years]
+    yield "fit and two-way cluster intervals", lambda: fit().inference(groups=panel).bse
+    yield "fit and HAC intervals within panels", lambda: fit().inference(groups=groups, time=years).bse
+    yield "two absorbed factors", partial(fit, absorb=panel)
+    yield "the same with cluster intervals", lambda: fit(absorb=panel, groups=groups).conf_int()
+    yield (
+        "10 responses with q-values",
+        lambda Y=y[:, None] * rng.random((n, 10)): ah.fit(X, Y).inference().qvalues,
+    )
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, g=(np.arange(n) % 60).astype(str))
+    formula = partial(ah.fit_formula, "y ~ . - g", frame)
+    yield "formula", formula
+    yield "formula with a factor of 60 levels", partial(ah.fit_formula, "y ~ x0 + C(g)", frame)
+    yield (
+        "formula, a term's test and LaTeX",
+        lambda: (one := formula(), one.inference().wald_test("x0"), one.summary().to_latex()),
+    )
+    yield "formula and an average effect", lambda: formula().average_effect("x0")
     yield "predict", partial(fit().predict, X)
     yield "huber_mean", partial(ah.huber_mean, X)
     yield "huber_covariance", partial(ah.huber_covariance, X)
+    yield 'huber_covariance, shrink="auto"', partial(ah.huber_covariance, X, shrink="auto")
 
 
 def default_seconds(n: int, d: int) -> float:
@@ -69,16 +90,12 @@ def at_level(level: str, n: int, d: int) -> float:
 def breadth() -> None:
     columns = []
     for n, d in SHAPES:
-        times = {name: fastest(call, 0.1)[0] for name, call in features(n, d)}
-        for level in ah._native.available_levels()[1:]:
-            times[f"SIMD level {level}"] = at_level(level, n, d)
+        times = {name: 1e3 * fastest(call, 0.1)[0] for name, call in features(n, d)}
+        for level in ah._native.available_levels():
+            if level != ah.simd_level:
+                times[f"SIMD level {level}"] = 1e3 * at_level(level, n, d)
         columns.append(times)
-    rows = [
-        [name, *(cell for times in columns for cell in (1e3 * times[name], times[name] / times["default"]))]
-        for name in columns[0]
-    ]
-    header = ["Feature", *(cell for n, d in SHAPES for cell in (f"{n:,} × {d}, ms", "÷ default"))]
-    print(markdown_table(header, rows))
+    print(ratio_table(columns, SHAPES, "default"))
 
 
 def scaling() -> None:
@@ -91,24 +108,24 @@ def scaling() -> None:
     print(markdown_table(["Default fit", "1 thread, ms", "2 threads, ms", "ratio", "X, MB", "peak MB"], rows))
 
 
-def real_tables(folder: str) -> None:
+def on_real_tables(folder: str | None) -> None:
+    tables = {name: real_tables.population(name)[:2] for name in real_tables.TALL}
+    tables |= {name: load_table(folder, name)[:2] for name in WIDE_TABLES if folder}
     rows = []
-    for name in TALL_TABLES + WIDE_TABLES:
-        X, y, _ = load_table(folder, name)
+    for name, (X, y) in tables.items():
         times = [1e3 * fastest(partial(call, X, y))[0] for call in (ah.fit, ah.fit_penalized)]
         rows.append([name, f"{X.shape[0]:,} × {X.shape[1]:,}", *times])
     print(markdown_table(["Table", "n × d", "fit, ms", "fit_penalized, ms"], rows))
 
 
 def main(data: str | None = None) -> None:
-    warnings.simplefilter("ignore", ah.MeanShiftWarning)
+    warnings.simplefilter("ignore")
     breadth()
     scaling()
-    if data:
-        real_tables(data)
+    on_real_tables(data)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="folder of the real tables")
+    parser.add_argument("--data", help="folder of the wide tables")
     main(parser.parse_args().data)

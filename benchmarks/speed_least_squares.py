@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import _support
 import numpy as np
 import rpeers
 import scipy.sparse
+from cpp_timer import cpp_milliseconds
 from measure import fastest
 from scipy.stats import gmean
 from simulate import Array, generator, linear, markdown_table
@@ -38,72 +39,86 @@ def responses(n: int, d: int) -> tuple[Array, dict[str, Array]]:
 def fit_times(X: Array, y: Array, adahuber: float) -> list[float]:
     """Return numpy's and our times, ours over numpy's through each interface, and our lead on adaHuber."""
     plain, ours = milliseconds(partial(normal_equations, X, y)), milliseconds(partial(ah.fit, X, y))
-    estimator = milliseconds(partial(AdaptiveHuberRegressor().fit, X, y))
-    intervals = milliseconds(lambda: ah.fit(X, y).conf_int())
-    return [plain, ours, ours / plain, estimator / plain, intervals / plain, adahuber / ours]
+    others = [
+        milliseconds(partial(AdaptiveHuberRegressor().fit, X, y)),
+        cpp_milliseconds("fit", X, y),
+        milliseconds(lambda: ah.fit(X, y).conf_int()),
+        cpp_milliseconds("intervals", X, y),
+    ]
+    return [plain, ours, *(time / plain for time in (ours, *others)), adahuber / ours]
 
 
-def fits(shapes: list[tuple[int, int]] = SHAPES, peer: bool = True) -> None:
+def fits() -> None:
     rows: dict[tuple[str, str], list[list[Any]]] = {}
-    for n, d in shapes:
+    for n, d in SHAPES:
         X, ys = responses(n, d)
         for noise, y in ys.items():
-            found = rpeers.run(rpeers.ADAHUBER, [(X, y)], repeats=3)[0] if peer else None
+            found = rpeers.run(rpeers.ADAHUBER, [(X, y)], repeats=3)[0]
             for order in "CF":
                 times = fit_times(np.asarray(X, order=order), y, 1e3 * found.seconds if found else np.nan)
                 rows.setdefault((noise, order), []).append([f"{n:,} × {d}", noise, order, *times])
-    for (noise, order), own in rows.items():
-        own.append(["geometric mean", noise, order, "", "", *gmean([row[5:] for row in own]).tolist()])
-    header = ["Default fit", "Noise", "Order", "numpy, ms", "fit, ms", "÷ numpy", "estimator ÷ numpy"]
-    header += ["with intervals ÷ numpy", "adaHuber ÷ fit"]
+    ratios = ["fit", "estimator", "C++", "with intervals", "with intervals, C++", "adaHuber ÷ fit"]
+    means = [
+        [*key, *gmean([row[5:] for row in own]).tolist(), min(row[-1] for row in own)]
+        for key, own in rows.items()
+    ]
+    print(markdown_table(["Noise", "Order", *ratios, "least"], means))
+    header = ["Default fit", "Noise", "Order", "numpy, ms", "fit, ms", *ratios]
     print(markdown_table(header, [row for own in rows.values() for row in own]))
 
 
-def other_jobs() -> None:
+def beside(
+    name: str, ours: Callable[[], Any], rival: str, theirs: Callable[[], Any], cpp: Any = ""
+) -> list[Any]:
+    times = milliseconds(ours), milliseconds(theirs)
+    return [name, times[0], cpp, rival, times[1], times[0] / times[1]]
+
+
+def other_jobs() -> Iterator[list[Any]]:
     rng = generator("price", "others")
-    jobs: dict[str, tuple[Callable[[], Any], str, Callable[[], Any]]] = {}
     X = rng.standard_normal((80, 3))
-    for noise, Y in {
-        "t(2)": rng.standard_t(2, (80, 20_000)),
-        "skewed": rng.lognormal(size=(80, 20_000)),
-    }.items():
-        jobs[f"20,000 responses on 80 × 3 with p-values, {noise}"] = (
+    skewed = np.exp(X[:, :1] / 2) * rng.lognormal(size=(80, 20_000))
+    for noise, Y in {"t(2)": rng.standard_t(2, skewed.shape), "skewed": skewed}.items():
+        yield beside(
+            f"20,000 responses on 80 × 3 with p-values, {noise}",
             lambda Y=Y: ah.fit(X, Y).inference().pvalues,
             "`lstsq`",
             partial(np.linalg.lstsq, X, Y),
+            cpp_milliseconds("responses", X, Y),
         )
-    Z = rng.standard_t(3, (1000, 200))
-    jobs["`huber_covariance`, 1,000 × 200, one thread"] = (
-        partial(ah.huber_covariance, Z, n_jobs=1),
-        "`numpy.cov`",
-        partial(np.cov, Z.T),
-    )
+    for order in "CF":
+        Z = np.asarray(rng.standard_t(3, (1000, 200)), order=order)
+        yield beside(
+            f"`huber_covariance`, 1,000 × 200, one thread, {order} order",
+            partial(ah.huber_covariance, Z, n_jobs=1),
+            "`numpy.cov`",
+            partial(np.cov, Z.T),
+            cpp_milliseconds("covariance", Z, Z[:, 0]),
+        )
     for n, d in [(300, 7), (30_000, 33), (400_000, 61)]:
         design, ys = responses(n, d)
         for noise, y in ys.items():
             fit = partial(ah.fit, design, y)
-            jobs[f'`truncate="auto"`, {n:,} × {d}, {noise}'] = (partial(fit, truncate="auto"), "the fit", fit)
+            yield beside(
+                f'`truncate="auto"`, {n:,} × {d}, {noise}', partial(fit, truncate="auto"), "the fit", fit
+            )
     S = scipy.sparse.random_array((100_000, 2000), density=0.005, format="csr", rng=rng)
     signal = S @ rng.standard_normal(2000)
-    skewed = np.exp(signal / 4) * rng.lognormal(size=100_000)
-    for noise, y in {"t(2)": signal + rng.standard_t(2, 100_000), "skewed": signal + skewed}.items():
-        fit = partial(ah.fit, S, y)
-        jobs[f"Fit and intervals, sparse 100,000 × 2,000, {noise}"] = (
-            lambda fit=fit: fit().conf_int(),
-            "the fit",
-            fit,
-        )
-    rows = []
-    for name, (ours, rival, theirs) in jobs.items():
-        times = milliseconds(ours), milliseconds(theirs)
-        rows.append([name, times[0], rival, times[1], times[0] / times[1]])
-    print(markdown_table(["Job", "ms", "Beside", "ms", "ratio"], rows))
+    noises = {
+        "t(2)": rng.standard_t(2, len(signal)),
+        "skewed": np.exp(signal / 4) * rng.lognormal(size=len(signal)),
+    }
+    for noise, values in noises.items():
+        fit = partial(ah.fit, S, signal + values)
+        # Intervals are cached, but an uncached call needs a fit of its own.
+        _, both, _, rival, alone, ratio = beside("", lambda fit=fit: fit().conf_int(), "the fit", fit)
+        yield [f"Intervals for a sparse 100,000 × 2,000, {noise}", both - alone, "", rival, alone, ratio - 1]
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
     fits()
-    other_jobs()
+    print(markdown_table(["Job", "ms", "C++, ms", "Beside", "ms", "ratio"], other_jobs()))
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def theirs(table: pd.DataFrame) -> np.ndarray | None:
         return None
 
 
-def main(rows: int) -> None:
+def main(rows: int = 1_000_000) -> None:
     warnings.filterwarnings("ignore", ".*singleton")
     rng = np.random.default_rng(0)
     panels = {
@@ -88,4 +88,4 @@ def main(rows: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000)
+    main(*map(int, sys.argv[1:]))

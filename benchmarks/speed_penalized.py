@@ -17,7 +17,8 @@ from typing import Any
 import _support
 import numpy as np
 import rpeers
-from measure import fastest, peak_megabytes
+from cpp_timer import cpp_milliseconds
+from measure import fastest, peak_megabytes, ratio_table
 from penalized_oracle import violations, worst_violation
 from scipy import sparse
 from scipy.stats import gmean
@@ -149,6 +150,7 @@ def against_least_squares(_: argparse.Namespace) -> dict[str, dict[str, float]]:
                 matrix = np.asarray(X, order=order)
                 ours = fastest(partial(ah.fit_penalized, matrix, y), budget=0.2)[0]
                 estimator = fastest(partial(AdaptiveHuberLassoCV().fit, matrix, y), budget=0.2)[0]
+                cpp = cpp_milliseconds("cv", matrix, y) / 1e3
                 # On wide data LassoCV takes many times as long as cv.glmnet.
                 lasso = (
                     fastest(partial(LassoCV(cv=5).fit, matrix, y), budget=0.2)[0]
@@ -156,7 +158,9 @@ def against_least_squares(_: argparse.Namespace) -> dict[str, dict[str, float]]:
                     else np.nan
                 )
                 speed_ups[kind].append(float(np.fmin(lasso, glmnet) / ours))
-                times = (1e3 * seconds if seconds > 0 else "" for seconds in (ours, estimator, lasso, glmnet))
+                times = (
+                    1e3 * seconds if seconds > 0 else "" for seconds in (ours, estimator, cpp, lasso, glmnet)
+                )
                 rows.append([f"{n:,} × {d:,}", noise, order, *times, speed_ups[kind][-1]])
     header = [
         "Default CV, ms",
@@ -164,6 +168,7 @@ def against_least_squares(_: argparse.Namespace) -> dict[str, dict[str, float]]:
         "order",
         "ahuber_cpp",
         "its estimator",
+        "C++",
         "LassoCV",
         "cv.glmnet",
         "speed-up",
@@ -188,7 +193,8 @@ def _timed(label: str, X: Any, y: Array, entry: Callable[..., Any], **options: A
 
 
 def breadth(_: argparse.Namespace) -> dict[str, dict[str, float]]:
-    for n, d in ((150, 700), (700, 6000), (30_000, 120)):
+    shapes, columns, worst = [(150, 700), (700, 6000), (30_000, 120)], [], 0.0
+    for n, d in shapes:
         X, y = problem(n, d, 0.3)
         path = partial(_timed, X=X, y=y, entry=ah.fit_path, tau=2.0)
         single = partial(path, entry=ah.fit_penalized, alpha=3 / np.sqrt(n))
@@ -212,10 +218,16 @@ def breadth(_: argparse.Namespace) -> dict[str, dict[str, float]]:
             single("default CV", alpha="cv", tau="auto"),
             single("default CV, adaptive", alpha="cv", tau="auto", penalty="adaptive"),
             single("default CV, 3 repeats", alpha="cv", tau="auto", repeats=3),
+            single("default CV, positive=True", alpha="cv", tau="auto", positive=True),
             single("default CV, MCP", alpha="cv", tau="auto", penalty="mcp"),
         ]
-        header = [f"{n:,} × {d:,}", "ms", "peak MB", "violation ÷ alpha", "÷ path"]
-        print(markdown_table(header, [[*row, row[1] / rows[0][1]] for row in rows]))
+        interval = fastest(lambda X=X, y=y: ah.fit_penalized(X, y).inference([0]), budget=0.1)[0]
+        columns.append(
+            {row[0]: row[1] for row in rows} | {"default CV, and one column's interval": 1e3 * interval}
+        )
+        worst = max(worst, *(float(row[3]) for row in rows))
+    print(ratio_table(columns, shapes, "path"))
+    print(f"The largest violation ÷ alpha among them is {worst:.0e}.\n")
     return {}
 
 
@@ -256,7 +268,7 @@ PARTS = {
 def main(argv: list[str] | None = None) -> dict[str, dict[str, float]]:
     """Print the tables and return the seconds of the comparisons with peers, by shape."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="the folder of the real tables")
+    parser.add_argument("--data", help="the folder of the wide tables")
     parser.add_argument(
         "--every-peer", action="store_true", help="run the slow peers on the large shapes too"
     )

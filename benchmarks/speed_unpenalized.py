@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 def ours(X: Array, y: Array, tau: float | str) -> Answer:
     fit = ah.fit(X, y, tau=tau)
-    return Answer(fit.coef, fit.huber_intercept, fit.tau)
+    return Answer(fit.huber_coef, fit.huber_intercept, fit.tau)
 
 
 def scikit_learn(X: Array, y: Array) -> Answer:

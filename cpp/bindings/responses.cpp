@@ -46,7 +46,7 @@ py::dict fit_columns(const FitBatch& batch) {
 }
 
 struct InferenceBatch {
-  std::vector<detail::Attempt> attempts;
+  std::vector<InferenceAttempt> attempts;
 
   std::map<Index, std::string> refusals() const {
     std::map<Index, std::string> found;

@@ -102,13 +102,24 @@ TEST_CASE("a bound's p-value is one less its level") {
   }
 }
 
-TEST_CASE("inference refuses other data and aliased columns") {
+TEST_CASE("inference refuses other data, and gives aliased columns no error") {
   SkewedSample sample(80);
   const ahuber::Fit fit = ahuber::fit(sample.x, sample.y);
   sample.x.col(2) = sample.x.col(0);
   CHECK_THROWS_AS(ahuber::infer(sample.x, sample.y, fit), ahuber::InvalidArgument);
-  CHECK_THROWS_WITH_AS(ahuber::infer(sample.x, sample.y, ahuber::fit(sample.x, sample.y)),
-                       doctest::Contains("aliased column x2"), ahuber::NoInference);
+  const Vector errors = ahuber::infer(sample.x, sample.y, ahuber::fit(sample.x, sample.y)).standard_errors();
+  CHECK((errors.array().isNaN() == Eigen::Array<bool, 4, 1>(false, true, false, true)).all());
+}
+
+TEST_CASE("many responses get their own intervals, or the reason for none") {
+  const SkewedSample sample(80);
+  Matrix y(80, 2);
+  y << Vector::Ones(80), sample.y;
+  const auto attempts = ahuber::infer_many(sample.x, y, ahuber::fit_many(sample.x, y));
+  CHECK(attempts[0].refusal.find("exact") != std::string::npos);
+  REQUIRE(attempts[1].inference);
+  CHECK(attempts[1].inference->intervals().isApprox(
+      ahuber::infer(sample.x, sample.y, ahuber::fit(sample.x, sample.y)).intervals(), 1e-9));
 }
 
 TEST_CASE("partitions give the intervals of the rows in memory") {

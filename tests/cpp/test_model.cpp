@@ -46,8 +46,9 @@ double published_penalty(PenaltyKind kind, double size, double level) {
 
 TEST_CASE("SCAD and MCP have their published slopes and values") {
   for (const PenaltyKind kind : {PenaltyKind::scad, PenaltyKind::mcp}) {
-    Penalty penalty;
-    penalty.kind = kind;
+    Penalty options;
+    options.kind = kind;
+    const ConcavePenalty penalty(options);
     const auto value = [kind](double size) { return published_penalty(kind, size, 2); };
     for (const double size : {0.1, 1.9, 2.1, 5.9, 6.1, 7.3, 7.5, 100.0}) {
       CHECK(penalty.slope(size, 2) == Approx(derivative(value, size)));
@@ -59,11 +60,12 @@ TEST_CASE("SCAD and MCP have their published slopes and values") {
 TEST_CASE("the soft threshold is the proximal map, and has no distance left to optimality") {
   for (const double target : {-3.0, -0.5, 0.0, 0.9, 2.5}) {
     const auto objective = [target](double b) { return 0.5 * square(b - target) + std::abs(b); };
-    const double best = soft_threshold(target, 1);
+    const double best = CoordinatePenalty{1}.prox(0, target, 1);
+    CHECK(CoordinatePenalty{1, 0, true}.prox(0, target, 1) == std::max(best, 0.0));
     CHECK(objective(best) < std::min(objective(best - 1e-3), objective(best + 1e-3)));
-    CHECK(steepest_descent(target - best, best, 1, 0) == 0);
+    CHECK(CoordinatePenalty{1}.violation(best, target - best) == 0);
     const double with_ridge = -derivative([&](double b) { return objective(b) + b * b; }, -0.7);
-    CHECK(steepest_descent(target + 0.7, -0.7, 1, 2) == Approx(with_ridge));
+    CHECK(CoordinatePenalty{1, 2}.descent(-0.7, target + 0.7) == Approx(with_ridge));
   }
 }
 

@@ -43,6 +43,8 @@ HELD_OUT = {
     " + total_credit_lines",
     "sampleSelection/nlswork": "np.exp(ln_wage) ~ age + grade + tenure + south + union",
 }
+# Spending, assets and wages, for the comparisons with other robust tools.
+TALL = ("Ecdat/MedExp", "modeldata/credit_data", "AER/CPS1988")
 # Outcomes for two-arm experiments.
 OUTCOMES = ("Ecdat/MedExp", "AER/CPS1988", "COUNT/rwm5yr", "wooldridge/charity", "modeldata/credit_data")
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -185,6 +186,12 @@ struct Inference {
       gaps.col(k) /= rest;
     }
   }
+};
+
+/// One response's inference, or why it has none.
+struct InferenceAttempt {
+  std::optional<Inference> inference;
+  std::string refusal;
 };
 
 }  // namespace ahuber

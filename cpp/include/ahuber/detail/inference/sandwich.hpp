@@ -14,6 +14,7 @@
 #include "ahuber/detail/inference/partialled.hpp"
 #include "ahuber/detail/inference/roots.hpp"
 #include "ahuber/detail/inference/support.hpp"
+#include "ahuber/results/fit.hpp"
 
 namespace ahuber::detail {
 

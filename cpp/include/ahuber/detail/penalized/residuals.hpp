@@ -56,7 +56,6 @@ class TailEvidence {
   TailEvidence(const PenalizedProblem& problem, const Vector& fitted, const Vector& residuals,
                const Vector& weights, const ResidualThresholds& thresholds)
       : problem_(problem),
-
         residuals_(residuals),
         weights_(weights),
         sample_(residuals, weights),
@@ -73,6 +72,7 @@ class TailEvidence {
   /// More than log n residuals stand apart from the bulk, with few between, whatever their fitted values:
   /// gross errors, not a tail or a signal.
   bool is_detached() const {
+    // The share is not a round one, at which counts of rows would tie and rounding would decide.
     constexpr double gap = 5, kept_share = 0.6001, below_tuning_free = 30, standard_errors = 3;
     const auto detached_at = [&](double limit) {
       const double beyond = outside(gap * limit);
@@ -88,6 +88,7 @@ class TailEvidence {
 
   /// Far residuals fall on one side more often than chance explains, and neither test clears that.
   bool may_bias_slopes() const {
+    // Just under 2, at which counts of rows would tie.
     constexpr double standard_errors = 1.999;
     const InsideSums sums = sample_.inside(thresholds_.centre, 2 * thresholds_.classical);
     const bool skewed = problem_.variance_divisor * square(sums.above - sums.below) >
