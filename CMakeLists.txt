@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18...4.1)
-project(ahuber VERSION 0.1.0 DESCRIPTION "Adaptive Huber regression" LANGUAGES CXX)
+project(ahuber VERSION 0.2.0 DESCRIPTION "Adaptive Huber regression" LANGUAGES CXX)
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" ahuber_is_top_level)
 

@@ -57,10 +57,8 @@ def features(n: int, d: int) -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "fit and HAC intervals within panels", lambda: fit().inference(groups=groups, time=years).bse
     yield "two absorbed factors", partial(fit, absorb=panel)
     yield "the same with cluster intervals", lambda: fit(absorb=panel, groups=groups).conf_int()
-    yield (
-        "10 responses with q-values",
-        lambda Y=y[:, None] * rng.random((n, 10)): ah.fit(X, Y).inference().qvalues,
-    )
+    Y = y[:, None] * rng.uniform(0.5, 1.5, (n, 10))
+    yield "10 responses with q-values", lambda: ah.fit(X, Y).inference().qvalues
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y, g=(np.arange(n) % 60).astype(str))
     formula = partial(ah.fit_formula, "y ~ . - g", frame)
     yield "formula", formula

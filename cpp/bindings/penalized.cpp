@@ -40,7 +40,7 @@ py::dict path_fields(const PathFit& path, const py::object& coefs) {
   return py::dict("alphas"_a = to_array(path.alphas), "coef"_a = coefs,
                   "intercept"_a = to_array(path.intercepts),
                   "huber_intercepts"_a = to_array(path.huber_intercepts), "tau"_a = path.tau,
-                  "l1_ratio"_a = path.penalty.l1_ratio,
+                  "rows_apart"_a = path.rows_apart, "l1_ratio"_a = path.penalty.l1_ratio,
                   "penalty_factor"_a = factors.size() > 0 ? py::object(to_array(factors)) : py::none(),
                   "termination"_a = to_string(path.termination), "n_iter"_a = to_indices(path.iterations),
                   "optimality"_a = to_array(path.optimality), "bounds"_a = to_python(path.bounds));

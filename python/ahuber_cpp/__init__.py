@@ -20,7 +20,7 @@ from ._results import pickles as _pickles
 from ._results.compare import compare
 from .results import CrossValidation, Fit, Inference, MultiFit, PathFit, PenalizedFit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AliasedWarning",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypedDict, overload
 import numpy as np
 
 from ._data.inputs import Data, is_dask, prepare
-from ._data.labels import encode_labels
+from ._data.labels import encode_labels, listed
 from ._data.responses import check_responses, one_response, without_missing
 from ._native import core
 from ._options import Options, choose, make_options
@@ -142,8 +142,9 @@ def fit(
         columns = data.X.shape[1]
         if groups is not None:
             groups = encode_labels(groups, "groups", len(data.y), data.index, most=2).codes
-        if drop and np.isnan(data.y).all(axis=0).any():
-            raise ValueError("y has a response with no values")
+        if drop and (empty := np.flatnonzero(np.isnan(data.y).all(axis=0)).tolist()):
+            names = [data.response_names[k] for k in empty] if data.response_names else empty
+            raise ValueError(f"y has a response with no values: {listed(names)}")
     rule = tau if isinstance(tau, str) else "fixed"
     choose_bounds = isinstance(truncate, str) and truncate == "auto"
     tau, truncate = np.inf if rule in THRESHOLD_RULES else tau, None if choose_bounds else truncate

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, overload
 
 import numpy as np
@@ -142,11 +142,22 @@ def fit_formula(
     if absorbed:
         options["absorb"] = encode_labels(absorbed, "absorb")
 
+    if encoder.n_dropped and isinstance(options.get("cv"), (list, tuple, Iterator)):
+        options["cv"] = [[_among_kept(rows, encoder) for rows in split] for split in options["cv"]]
+
     result = fit_penalized(X, y, **options) if penalized else _fit_without_aliased(X, y, encoder, options)
     result._encoder = encoder
     if isinstance(result, PenalizedFit) and result.path is not None:
         result.path._encoder = encoder
     return result
+
+
+def _among_kept(rows: Any, encoder: Encoder) -> np.ndarray:
+    """Return where some rows of the data, given as positions or a mask, lie among those that were kept."""
+    rows, total = np.asarray(rows), len(encoder.table)
+    if rows.dtype.kind not in "biu" or (rows.dtype == bool and len(rows) != total) or (rows >= total).any():
+        raise ValueError(f"cv must hold pairs of positions among the {total} rows of data")
+    return np.flatnonzero(np.isin(encoder.kept, np.arange(total)[rows]))
 
 
 def _weights(table: Table, given: Any) -> np.ndarray:
@@ -166,14 +177,14 @@ def _fit_without_aliased(X: NamedMatrix, y: NamedMatrix, encoder: Encoder, optio
     if not aliased:
         return result
     rest = encoder.drop_columns(X, aliased)
+    encoder.relation, encoder.relation_effects, involved = _relation(X, rest, aliased, options)
     if "absorb" in options:
         sources = "the absorbed effects or earlier columns"
     else:
-        encoder.relation, involved = _relation(X, rest, aliased, options)
         sources = f"earlier columns ({listed(involved)})" if involved else "earlier columns"
     names = listed([X.columns[column] for column in aliased])
     warn(f"Dropped as aliased, being constant or determined by {sources}: {names}", AliasedWarning)
-    if isinstance(bounds := options.get("truncate"), (tuple, list)):
+    if isinstance(bounds := options.get("truncate"), (tuple, list, np.ndarray)) and np.iterable(bounds):
         options["truncate"] = tuple(_without(bound, aliased, X.columns) for bound in bounds)
     # The fitted values are the same, so the first fit has said what there is to say about them.
     with substituting({MeanShiftWarning: None}):
@@ -190,7 +201,7 @@ def _without(bound: Any, aliased: list[int], names: list[str]) -> Any:
 
 def _relation(
     X: NamedMatrix, rest: NamedMatrix, aliased: list[int], options: dict[str, Any]
-) -> tuple[tuple[np.ndarray, float, float], list[str]]:
+) -> tuple[tuple[np.ndarray, float, float], Any, list[str]]:
     """Return v, c and a slack with ``|x'v + c| <= slack`` at the training rows, and the kept columns in it.
 
     A new row's prediction is the same whichever columns are dropped only if it keeps every relation between
@@ -202,11 +213,15 @@ def _relation(
     ranges = np.where(high > low, high - low, np.where(high == 0, 1.0, np.abs(high)))
     multipliers = np.zeros(len(X.columns))
     multipliers[aliased] = np.random.default_rng(0).uniform(1, 2, len(aliased)) / ranges[aliased]
-    shared = {name: options[name] for name in ("weights", "fit_intercept", "n_jobs") if name in options}
+    shared = {
+        name: options[name] for name in ("weights", "fit_intercept", "n_jobs", "absorb") if name in options
+    }
     with substituting({AliasedWarning: None}):
         mixture = fit(rest.values, X.values @ multipliers, tau=np.inf, **shared)
     kept = np.delete(np.arange(len(X.columns)), aliased)
     multipliers[kept] = -np.asarray(mixture.coef)
-    slack = _RELATION_TOLERANCE + 2 * np.abs(values @ multipliers - mixture.intercept).max()
+    misses = np.asarray(mixture.residuals)
+    slack = _RELATION_TOLERANCE + 2 * np.abs(misses if weights is None else misses[weights > 0]).max()
     involved = [X.columns[j] for j in kept if abs(multipliers[j]) * ranges[j] > _RELATION_TOLERANCE]
-    return (multipliers, -float(mixture.intercept), float(slack)), involved
+    effects = mixture._absorbed and (mixture._absorbed.levels, mixture._absorbed.values)
+    return (multipliers, -float(mixture.intercept), float(slack)), effects, involved

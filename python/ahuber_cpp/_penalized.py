@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ._data.inputs import Data, prepare
+from ._data.labels import encode_labels
 from ._native import core
 from ._options import choose, make_options
 from ._progress import progress_bar
@@ -14,7 +15,7 @@ from ._results.penalized import CrossValidation, PathFit, PenalizedFit, Penalize
 from ._tuning import search
 from ._tuning.folds import make_splits
 from ._tuning.penalized_problem import RULES, Alphas, Penalty, Problem, make_alphas, make_penalty, one_alpha
-from ._warnings import warn_about, warn_unconverged
+from ._warnings import warn_about, warn_one_sided, warn_unconverged
 
 # A search draws about this many curves; the bar counts them.
 _SEARCH_STEPS = 6
@@ -40,6 +41,7 @@ def fit_penalized(
     cv: Any = _FOLDS,
     repeats: int = 1,
     groups: Any = None,
+    absorb: None = None,
     rule: str | None = None,
     random_state: Any = 0,
     weights: Any = None,
@@ -92,8 +94,10 @@ def fit_penalized(
         Each fold truncates and standardises for itself.
     repeats : int, default 1
         How many times counted folds are drawn, so that one shuffle does not decide the model.
-    groups : array_like of shape (n,), optional
-        Labels for the splitter. Counted folds keep each group whole.
+    groups : array_like of shape (n,) or (n, 2), optional
+        Clusters for the folds, which keep the first column's groups whole, and for `PenalizedFit.inference`.
+    absorb : None
+        Only `fit` can absorb effects.
     rule : {"min", "1se"}, optional
         The alpha of least held-out loss, or the largest within one standard error of it. For SCAD and
         MCP, whose curves have a flat floor, "min" is the middle of that floor. By default "1se" for the
@@ -132,7 +136,7 @@ def fit_penalized(
     ConvergenceWarning
         If the solver stopped short of `tol`.
     MeanShiftWarning
-        If a few one-sided values move the mean far from the bulk of the data.
+        If one-sided values stand far apart from the rest.
 
     Examples
     --------
@@ -142,7 +146,13 @@ def fit_penalized(
     >>> fit_penalized(X, y, penalty="mcp", rule="1se").selected
     array([0, 7])
     """
+    if absorb is not None:
+        raise ValueError(
+            "A penalised fit cannot absorb effects: give them dummies with a penalty_factor of 0"
+        )
     data = prepare(X, y, weights)
+    if groups is not None:
+        groups = encode_labels(groups, "groups", len(data.y), data.index, most=2)
     chooses_alpha = _is(alpha, "cv")
     grid = make_alphas(alphas, alpha_min_ratio) if chooses_alpha else one_alpha(alpha)
     alpha_rule = None if rule is None else choose("rule", rule, RULES)
@@ -222,6 +232,8 @@ def fit_path(
     -----
     ConvergenceWarning
         If the solver stopped short of `tol` at any alpha.
+    MeanShiftWarning
+        If one-sided values stand far apart from the rest.
 
     Examples
     --------
@@ -243,6 +255,7 @@ def fit_path(
         path = _path(problem, problem.session.path(search.tau_without_folds(problem)))
     if not path.converged:
         warn_unconverged(path.termination, float(path.optimality.max()))
+    warn_one_sided([path])
     return path
 
 

@@ -38,13 +38,15 @@ def warn_aliased(fits: list[Any]) -> None:
 
 def one_sided_values(fit: Any) -> str | None:
     """Describe the values that stand far from the rest on one side, if the fit found any."""
-    apart = getattr(fit, "_rows_apart", 0)
-    shift = getattr(fit, "_bulk_shift", fit.intercept - fit.huber_intercept)
-    if abs(shift) > _NOTABLE_SHIFT * fit._bulk_scale > 0:
-        scales = abs(shift) / fit._bulk_scale
-        found = f"move the mean by {shift:.3g}, which is {scales:.3g} scales of the other residuals"
+    # Fits from format 1 have no count, and a path has no one shift.
+    apart, bulk = getattr(fit, "_rows_apart", 0), getattr(fit, "_bulk_scale", 0)
+    shift = bulk and getattr(fit, "_bulk_shift", fit.intercept - fit.huber_intercept)
+    if abs(shift) > _NOTABLE_SHIFT * bulk > 0:
+        found = (
+            f"move the mean by {shift:.3g}, which is {abs(shift) / bulk:.3g} scales of the other residuals"
+        )
     elif apart:
-        found = f"stand far apart from the rest, in {max(apart, 1):,.0f} of {fit.n_samples:,.0f} rows"
+        found = f"stand far apart from the rest, in about {max(apart, 1):,.0f} of the rows"
     else:
         return None
     advice = 'If they are errors and not part of the mean, use tau="classical".'
@@ -55,5 +57,10 @@ def warn_about(fits: list[Any]) -> None:
     """Warn once for each kind of trouble, about the first response that has it."""
     if one := next((one for one in fits if one.termination != "converged"), None):
         warn_unconverged(one.termination, one.optimality)
+    warn_one_sided(fits)
+
+
+def warn_one_sided(fits: list[Any]) -> None:
+    """Warn about the first response that has values far from the rest on one side."""
     if message := next(filter(None, map(one_sided_values, fits)), None):
         warn(message, MeanShiftWarning)

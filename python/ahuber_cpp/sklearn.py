@@ -10,7 +10,8 @@ import numpy as np
 
 from . import _errors
 from ._data.frames import is_frame, take_columns
-from ._data.inputs import as_vector
+from ._data.inputs import as_vector, is_dask
+from ._data.sparse import is_sparse
 from ._fit import fit
 from ._optional import require
 from ._options import WEIGHT_TYPES, choose
@@ -48,9 +49,11 @@ def _weight_options(sample_weight: Any, weight_type: Any, X: Any) -> dict[str, A
     if sample_weight is None:
         return {"weights": None, "weight_type": "sampling"}
     if isinstance(sample_weight, numbers.Real) or getattr(sample_weight, "shape", None) == ():
-        sample_weight = np.full(_shape(X)[0], sample_weight)
+        sample_weight = np.full(len(X) if is_dask(X) else _shape(X)[0], sample_weight)
     if weight_type == "auto":
-        weights = as_vector(sample_weight, "sample_weight")
+        weights = as_vector(
+            sample_weight.compute() if is_dask(sample_weight) else sample_weight, "sample_weight"
+        )
         most = _LARGEST_MEAN_COUNT * np.count_nonzero(weights)
         counts = (weights == weights.round()).all() and weights.clip(max=most + 1).sum() <= most
         weight_type = "frequency" if counts else "sampling"
@@ -66,7 +69,7 @@ def _for_each_target(y: Any, solve: Callable[[Any], Any]) -> Any:
     shape = _shape(y)
     if len(shape) != 2 or shape[1] < 2:
         return solve(y)
-    y = y if hasattr(y, "shape") else np.asarray(y)
+    y = y.toarray() if is_sparse(y) else y if hasattr(y, "shape") else np.asarray(y)
     return [solve(take_columns(y, [k]) if is_frame(y) else y[:, [k]]) for k in range(shape[1])]
 
 

@@ -93,7 +93,7 @@ FACTORS = {
     "I({f} + {f} - {k})": lambda d, s: 2 * d.f - d.k,
     "I({x} > 0.5)": lambda d, s: d.x > 0.5,
     "I({g} == 'b')": lambda d, s: d.g == "b",
-    "I({x} - {x}.mean())": lambda d, s: d.x - d.x.mean(),
+    "I({x} - {x}.mean())": lambda d, s: d.x - s.x.mean(),
     "log({p})": lambda d, s: np.log(d.p),
     "exp10({x})": lambda d, s: 10**d.x,
     "np.maximum({x} - knot, 0)": lambda d, s: np.maximum(d.x - 0.25, 0),

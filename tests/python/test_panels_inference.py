@@ -96,3 +96,14 @@ def test_the_default_gains_under_heavy_tails():
         for tau in ("auto", np.inf)
     )
     assert default <= 0.7 * within
+
+
+@pytest.mark.parametrize("periods", [2, 4, 8])
+def test_gross_errors_leave_the_slopes_of_a_short_panel(periods):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        X = rng.standard_normal((480, 3))
+        y = X @ [5, -2, 3] + rng.standard_normal(480) + 1000 * (rng.permutation(480) < 24)
+        with pytest.warns(ah.MeanShiftWarning):
+            fit = ah.fit(X, y, absorb=np.arange(480) // periods)
+        np.testing.assert_allclose(fit.coef, [5, -2, 3], atol=0.5)

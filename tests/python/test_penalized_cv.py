@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from penalized_oracle import worst_violation
@@ -286,3 +287,35 @@ def test_on_tall_data_the_folds_score_nearly_as_fits_of_their_own_rows(tau):
         atol=0.05 * fit.cv.standard_errors[best],
     )
     assert scores[best] - scores.min() < 0.02 * fit.cv.standard_errors[best]
+
+
+@pytest.mark.parametrize("shift", [30, 1000])
+def test_every_penalised_default_warns_of_gross_errors(shift):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 30))
+    y = 5 * X[:, 0] + rng.standard_normal(200) + shift * (np.arange(200) < 10)
+    for call in (ah.fit_penalized, ah.fit_path, lambda X, y: ah.fit_penalized(X, y, alpha=0.1)):
+        with pytest.warns(ah.MeanShiftWarning):
+            call(X, y)
+
+
+@pytest.mark.parametrize("effect", [1e4, 1e6, 1e8])
+def test_one_huge_effect_hides_no_other_from_the_adaptive_lasso(effect):
+    rng = np.random.default_rng(0)
+    X, coef = rng.standard_normal((500, 5)), np.array([effect, -2, 0, 0, 1])
+    fit = ah.fit_penalized(X, X @ coef + rng.standard_t(3, 500), penalty="adaptive")
+    np.testing.assert_allclose(fit.coef, coef, atol=0.4)
+
+
+def test_groups_are_checked_at_a_given_alpha_and_may_have_two_ways():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.standard_normal((120, 4)))
+    y, groups = (
+        X[0] + rng.standard_normal(120),
+        pd.DataFrame({"a": np.arange(120) // 6, "b": np.arange(120) % 6}),
+    )
+    with pytest.raises(ValueError, match="index"):
+        ah.fit_penalized(X, y, alpha=0.1, groups=groups.a[::-1])
+    assert ah.fit_penalized(X, y, groups=groups).alpha == ah.fit_penalized(X, y, groups=groups.a).alpha
+    with pytest.raises(ValueError, match="cannot absorb"):
+        ah.fit_penalized(X, y, absorb=groups)

@@ -52,7 +52,7 @@ struct InferenceOptions {
     detail::require(groups.empty() || covariance >= CovarianceType::cluster,
                     "groups is only for cluster errors, HAC errors and the bootstrap");
     detail::require(second_groups.empty() || covariance == CovarianceType::cluster,
-                    "two columns of groups are only for cluster errors");
+                    "two columns of groups are only for cluster errors: pass one column as groups");
     detail::require(max_lags.value_or(0) >= 0, "maxlags must not be negative");
     detail::require(replicates >= 2, "the bootstrap needs at least 2 replicates");
   }

@@ -23,6 +23,7 @@ class PathFields(TypedDict):
     coef: np.ndarray
     intercept: np.ndarray
     huber_intercepts: np.ndarray
+    rows_apart: float
     tau: float
     l1_ratio: float
     penalty_factor: np.ndarray | None

@@ -40,6 +40,8 @@ class Encoder(Stored):
     """
 
     _transient = ("table", "kept")
+    # The levels of each absorbed factor, and their part in `relation`.
+    relation_effects: Any = None
 
     def __init__(self, formula: str, table: Table, reserved: list[str]) -> None:
         self.formula = formula
@@ -139,6 +141,10 @@ class Encoder(Stored):
         matrix = self._design(factors, index[rows]).matrix()
         if self.relation is not None:
             multipliers, constant, slack = self.relation
+            if self.relation_effects is not None:
+                absorbed = self._absorbed(factors).items()
+                for (name, labels), levels, values in zip(absorbed, *self.relation_effects, strict=True):
+                    constant = constant - values[known_codes(labels, levels, name)]
             if (broken := np.abs(matrix @ multipliers + constant) > slack).any():
                 warn(
                     f"The prediction is NaN at the rows labelled {listed(index[rows[broken]].tolist())}: it "

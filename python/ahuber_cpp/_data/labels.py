@@ -73,6 +73,9 @@ def label_columns(labels: Any, name: str, rows: int | None = None) -> list[tuple
     if is_frame(labels):
         named = frame_columns(labels)
         columns = [column for _, column in named]
+    elif getattr(labels, "nlevels", 1) > 1:
+        # A pandas MultiIndex.
+        return label_columns(labels.to_frame(index=False).to_numpy(), name, rows)
     elif isinstance(labels, Mapping):
         named, columns = list(labels.items()), list(labels.values())
     elif is_list and len(labels) and np.ndim(labels[0]) == 1:
@@ -188,7 +191,8 @@ def match_columns(X: Any, feature_names: list[str] | None) -> Any:
     if is_pandas(X) and X.ndim == 1 and X.index.dtype.kind == "O" and set(feature_names) <= set(X.index):
         # One row of a frame.
         X = X.to_frame().T
-    names = column_names(X) if is_frame(X) else None
+    is_named_series = isinstance(getattr(X, "name", None), str) and X.name != "" and not is_dask(X)
+    names = column_names(X) if is_frame(X) or is_named_series else None
     if names is None or names == list(feature_names):
         return X
     counts = Counter(names)

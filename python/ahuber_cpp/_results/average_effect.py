@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._data.formula.reading import sources
+from .._data.formula.syntax import factors_of
 from .._errors import InferenceError
 from .._tuning.losses import row_shares
 from .labeled import positions
@@ -42,7 +44,9 @@ class Change:
         else:
             if column not in fit._encoder.table.names:
                 raise ValueError(f"column is {column!r}, which is not a column of the data")
-            if column in fit._encoder.dropped_variables or column in getattr(fit._absorbed, "names", ()):
+            parsed = fit._encoder.parsed
+            absorbed = sources(parsed, factors_of(parsed.absorbed), fit._encoder.memory).values()
+            if column in fit._encoder.dropped_variables or column in absorbed:
                 raise InferenceError(
                     f"{column!r} is absorbed, or in a term dropped as aliased, so its effect is unknown"
                 )
@@ -74,7 +78,7 @@ class Change:
         distinct = np.unique(np.asarray(self.values)[self.used])
         if len(distinct) == 1:
             raise ValueError(f"{self.name!r} is constant, so its effect is unknown")
-        return distinct.tolist() if len(distinct) == 2 else None
+        return distinct.tolist() if len(distinct) == 2 or self.values.dtype.kind == "O" else None
 
     def _shifted(self, by: Any) -> Any:
         kind = self.values.dtype.kind

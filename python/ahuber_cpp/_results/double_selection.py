@@ -76,8 +76,9 @@ class DoubleSelection:
         if not wanted:
             raise InferenceError("no columns were selected: name those that you want in columns")
         for name in ("groups", "time"):
-            if (labels := self._row_labels(options.get(name), name)) is not None:
-                options[name] = encode_labels(labels, name, len(data.y), data.index).codes
+            options[name] = self._row_labels(options.get(name), name)
+        if groups is not None:
+            options["groups"] = encode_labels(options["groups"], "groups", len(data.y), data.index).codes
         parts = []
         # The fit has given these warnings already, and controls may well be aliased with each other.
         quiet = substituting({AliasedWarning: None, MeanShiftWarning: None})

@@ -21,7 +21,7 @@ FORMATS = {"p-value": ".3g"}
 _MOST_SHOWN = 20
 _NO_VALUE = "the row has no prediction"
 _ALIASED = "aliased with other columns, so the data do not determine it"
-_UNSEEN = "it rests on one row or cluster, whose noise the fit absorbs"
+_UNSEEN = "it rests on one row or cluster inside tau, whose noise the fit absorbs"
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -35,11 +35,12 @@ def check_level(level: Any) -> float:
 
 
 def guard_level(method: _Method) -> _Method:
-    """Refuse a positional level under a half, by which statsmodels means its complement."""
+    """Refuse `alpha`, or a positional level under a half, by which statsmodels means its complement."""
 
     @functools.wraps(method)
     def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
-        if arguments and isinstance(arguments[0], numbers.Real) and 0 < (level := float(arguments[0])) < 0.5:
+        first = arguments[0] if arguments else options.get("alpha")
+        if isinstance(first, numbers.Real) and 0 < (level := float(first)) < 0.5:
             raise ValueError(
                 f"{method.__name__} takes the confidence level, not alpha: pass {1 - level:g}, or "
                 f"level={level:g} if you do want {100 * level:g}% intervals"

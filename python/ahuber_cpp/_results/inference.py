@@ -57,6 +57,7 @@ class Inference(Estimates):
     """
 
     _transient = ("_fit",)
+    _two_way = False
 
     def __init__(self, fields: core.InferenceFields, request: Request, fit: Any) -> None:
         super().__init__(core.parameter_estimates(fields), fields["df"])
@@ -65,6 +66,7 @@ class Inference(Estimates):
         self.replicates = fields["replicates"] if fields["replicates"].size else None
         self.cov_type = request.cov_type
         self.target = request.target.name
+        self._two_way = request.second_groups is not None
         self._pinned_rows = fields["pinned_rows"]
         self._model = copy.copy(fit)
         self._model._training, self._model._inferences = None, {}

@@ -86,6 +86,7 @@ class PathFit(LinearModel):
         self.optimality = fields["optimality"]
         self.bounds = fields["bounds"]
         self.feature_names = feature_names
+        self._rows_apart = fields["rows_apart"]
 
     def _upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         return {**_ABSENT_IN_FORMAT_1, **super()._upgrade(state, version)}
@@ -228,6 +229,7 @@ class PenalizedFit(DoubleSelection, LinearModel):
         self.path = path if len(path.alphas) > 1 else None
         self.cv = cv
         self.selection_frequency = selection_frequency
+        self._rows_apart = path._rows_apart
         self._bulk_scale = max(bulk_scale, self.tau)
         self._threads = path._threads
         self._training: PenalizedTraining | None = None

@@ -67,7 +67,7 @@ def describe_errors(inference: Inference) -> str:
     if inference.replicates is not None:
         parts.append(f"{len(inference.replicates):,} refits")
     if inference.n_clusters:
-        parts.append(f"{inference.n_clusters:,} groups")
+        parts.append(f"{inference.n_clusters:,} groups" + " in the lesser of two ways" * inference._two_way)
     if inference.cov_type == "HAC":
         parts.append(f"maxlags={inference.maxlags}")
     return ", ".join(parts)

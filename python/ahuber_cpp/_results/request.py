@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.labels import encode_labels, factorize, label_columns
+from .._data.labels import encode_labels, factorize, known_codes, label_columns
 from .._native import core
 from .._options import choose, positive_integer
 
@@ -51,11 +51,13 @@ class Request(NamedTuple):
         if groups is not None:
             first, *second = encode_labels(groups, "groups", rows, index, most=2).codes.T
             request = request._replace(groups=first, second_groups=second[0] if second else None)
-        dated = type(index).__name__ in ("DatetimeIndex", "PeriodIndex")
-        if time is None and self.cov_type == "HAC" and dated and not index.is_monotonic_increasing:
-            time = index.to_numpy()
+        if time is None and self.cov_type == "HAC" and index is not None:
+            levels = map(index.get_level_values, range(index.nlevels))
+            dated = [level for level in levels if _is_dated(level)]
+            if len(dated) == 1 and not dated[0].is_monotonic_increasing:
+                time = dated[0].to_numpy()
         if time is not None:
-            request = request._replace(time=encode_labels(time, "time", rows, index, most=1).codes[:, 0])
+            request = request._replace(time=_periods(time, rows, index))
         return request
 
     def key(self, groups: Any, time: Any) -> tuple[Hashable, ...]:
@@ -69,6 +71,21 @@ class Request(NamedTuple):
             _tag(groups, "groups"),
             _tag(time, "time"),
         )
+
+
+def _is_dated(level: Any) -> bool:
+    return level.dtype.kind in "mM" or level.inferred_type in ("date", "datetime", "period")
+
+
+def _periods(time: Any, rows: int, index: Any) -> np.ndarray:
+    """Return codes that rise with time. Ordered categories keep their own order."""
+    codes, (levels,), _ = encode_labels(time, "time", rows, index, most=1)
+    dtype = getattr(label_columns(time, "time", rows)[0][1], "dtype", None)
+    if hasattr(dtype, "categories") and getattr(dtype, "ordered", type(dtype).__name__ == "Enum"):
+        return np.asarray(known_codes(levels, np.asarray(dtype.categories), "time")[codes[:, 0]])
+    if isinstance(levels[0], str):
+        raise ValueError("time holds text, whose order is unknown: use numbers, dates or ordered categories")
+    return np.asarray(codes[:, 0])
 
 
 def _tag(labels: Any, name: str) -> Hashable:

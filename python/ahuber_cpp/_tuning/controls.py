@@ -69,7 +69,7 @@ class Refits:
     def _by_strength(self, lasso: Any) -> list[int]:
         """Return the selected columns, by falling effect of one standard deviation."""
         block = self._columns(lasso.selected)
-        block = (block - self.shares @ block) * lasso.coef[lasso.selected]
+        block = (block - np.einsum("i,ij->j", self.shares, block)) * lasso.coef[lasso.selected]
         strengths = [-root_mean_square(column, self.shares) for column in block.T]
         return list(lasso.selected[np.argsort(strengths, kind="stable")].tolist())
 

@@ -32,7 +32,7 @@ def make_splits(
     """
     rows = len(data.y)
     repeats = positive_integer("repeats", repeats)
-    labels = None if groups is None else encode_labels(groups, "groups", rows, data.index, most=1)
+    labels = None if groups is None else encode_labels(groups, "groups", rows, data.index, most=2)
     if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
         core.check_repeats(repeats, rows)
         codes, generator = None if labels is None else labels.codes[:, 0], _generator(random_state)

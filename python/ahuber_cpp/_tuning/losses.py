@@ -18,6 +18,11 @@ def row_shares(data: Data) -> np.ndarray:
     return np.asarray(weights / weights.sum())
 
 
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    """Return the product of two vectors without BLAS, whose threads would spin on and slow the next fit."""
+    return float(np.einsum("i,i->", left, right))
+
+
 def huber_loss(residuals: np.ndarray, tau: float) -> np.ndarray:
     """Return the loss of each residual."""
     scores = np.minimum(np.maximum(residuals, -tau), tau)
@@ -28,12 +33,12 @@ def root_mean_square(values: np.ndarray, weights: np.ndarray) -> float:
     """Return the weighted root mean square, with no overflow in any units."""
     values = np.where(weights > 0, values, 0.0)
     unit = float(np.abs(values).max())
-    return unit * math.sqrt(weights @ (values / unit) ** 2 / weights.sum()) if unit > 0 else 0.0
+    return unit * math.sqrt(dot(weights, (values / unit) ** 2) / weights.sum()) if unit > 0 else 0.0
 
 
 def advantage(losses: np.ndarray, rival: np.ndarray, shares: np.ndarray, n: float) -> float:
     """Return by how many standard errors `losses` lie below the rival's, on n rows whose shares total 1."""
     gains = rival - losses
-    mean = shares @ gains
+    mean = dot(shares, gains)
     error = root_mean_square(gains - mean, shares) / math.sqrt(n)
-    return float(mean / error) if error > TIE * (shares @ np.minimum(losses, rival)) > 0 else 0.0
+    return mean / error if error > TIE * dot(shares, np.minimum(losses, rival)) > 0 else 0.0

@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import AliasedWarning, substituting
 from .._fit import fit, fit_data
 from .._options import make_options
-from .losses import root_mean_square
+from .losses import dot, root_mean_square
 from .penalized_problem import Problem
 from .selection import without_absurd_values
 
@@ -67,7 +67,7 @@ def _paper_levels(problem: Problem) -> tuple[float, float]:
     options = make_options(0, weight_type=problem.options.weight_type.name)
     y = without_absurd_values(fit_data, constant, options).y
     weights = np.ones(len(y)) if data.weights is None else data.weights
-    spread = root_mean_square(y - (weights / weights.sum()) @ y, weights) / problem.session.unit or 1.0
+    spread = root_mean_square(y - dot(weights / weights.sum(), y), weights) / problem.session.unit or 1.0
     root = math.sqrt(n / max(math.log(data.X.shape[1]), 1.0) / max(math.log(n), 1.0))
     return spread * root, spread / root
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.inputs import Data
 from .._native import core
 from .._options import TAU_RULES, Options
-from .losses import TIE, advantage, huber_loss, root_mean_square, row_shares
+from .losses import TIE, advantage, dot, huber_loss, root_mean_square, row_shares
 
 Solve = Callable[[Data, Options], Any]
 
@@ -107,9 +107,9 @@ def _choose_bounds(solve: Solve, data: Data, options: Options) -> tuple[np.ndarr
 
     whole = attempt(None)[1]
     bounds, losses = attempt(start)
-    for scales in _TRUNCATION_SCALES[2:] if shares @ (whole - losses) > 0 else _TRUNCATION_SCALES[:1]:
+    for scales in _TRUNCATION_SCALES[2:] if dot(shares, whole - losses) > 0 else _TRUNCATION_SCALES[:1]:
         other_bounds, other_losses = attempt(scales)
-        if shares @ (losses - other_losses) <= 0:
+        if dot(shares, losses - other_losses) <= 0:
             break
         bounds, losses = other_bounds, other_losses
     # An outlier's loss is the same under both, and must not make their difference look like rounding.
@@ -132,14 +132,14 @@ def _held_out_errors(solve: Solve, data: Data, options: Options) -> float:
         training = weights.copy()
         training[held_out] = 0.0
         fitted = _predict(solve(data._replace(weights=training), options), data, options)
-        total += np.abs(data.y - fitted)[held_out] @ weights[held_out] / weights.sum()
+        total += dot(np.abs(data.y - fitted)[held_out], weights[held_out]) / weights.sum()
     return total
 
 
 def _paper_tau(solve: Solve, data: Data, options: Options, least_squares: Any) -> float:
     """Return c sd(y) sqrt(n / log n), with the c of least absolute error in 3-fold cross-validation."""
     weights, n = _weights(data), least_squares.n_samples
-    spread = root_mean_square(data.y - (weights / weights.sum()) @ data.y, weights)
+    spread = root_mean_square(data.y - dot(weights / weights.sum(), data.y), weights)
     if spread == 0:
         return math.inf
     candidates = [options._replace(tau=c * spread * math.sqrt(n / math.log(n))) for c in _PAPER_CONSTANTS]

@@ -31,6 +31,8 @@ struct PathFit {
   Vector optimality;
   /// The limits to which X was clipped, which `predict` applies again; empty with no truncation.
   Bounds bounds;
+  /// Under the automatic rule, the count of rows that stand far apart from the rest on one side.
+  double rows_apart = 0;
 
   bool converged() const { return termination == Termination::converged; }
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._optional import require
+from ..frames import is_pandas
 from ..labels import listed
 from .rewriter import compile_factor, names_in
 from .syntax import Formula, factors_of
@@ -58,7 +59,11 @@ def transforms() -> dict[str, Any]:
     def hashed(data: Any, levels: int, contrasts: Any = None, *, spans_intercept: bool = False) -> Category:
         return Category(np.asarray(theirs["hashed"](data, levels)), contrasts, range(levels), spans_intercept)
 
-    return {**theirs, "C": Category, "Q": theirs["I"], "hashed": hashed, "exp10": lambda x: 10.0**x}
+    def log(x: Any, base: Any = None) -> Any:
+        return np.log(x) if base is None else np.log(x) / np.log(base)
+
+    own = {"C": Category, "Q": theirs["I"], "hashed": hashed, "log": log, "exp10": lambda x: 10.0**x}
+    return {**theirs, **own}
 
 
 class Evaluation:
@@ -144,6 +149,10 @@ class Evaluation:
             raise ValueError("it does not give one value for each row")
         if getattr(getattr(value, "dtype", None), "kind", "") == "c":
             raise ValueError("it holds complex numbers")
+        if self.learn_from is not None and is_pandas(value):
+            order, rows = value.index.get_level_values(-1), np.arange(self.rows)
+            if order.dtype.kind == "i" and (order != rows).any() and (np.sort(order) == rows).all():
+                raise ValueError("it gives the rows in another order: make it a column of data")
         return plain(value)
 
     # The hooks that the compiled code calls.

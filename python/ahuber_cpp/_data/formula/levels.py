@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from .factors import Category
 
 # Up to this many distinct numbers among text may well be a scale, such as "1", "2", "3" and "4+".
 _FEW_LEVELS = 10
+# What currencies, percentages, separators of thousands, and dates add to digits.
+_DECORATION = re.compile(r"[$€£¥%]|(?<=\d)[,/:](?=\d)|(?<=\d{4})-(?=\d\d-)|(?<=-\d\d)-(?=\d\d)")
 _GAPS = ("", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing")
 
 
@@ -31,7 +34,8 @@ def learn_levels(factor: Category, weighted: np.ndarray, label: str) -> tuple[np
 
 def refuse_numbers_as_text(levels: list[Any], rows: int, column: str) -> None:
     """Refuse a text column that looks like a measurement, which would get a dummy for each of its values."""
-    numbers = require("pandas").to_numeric(np.fromiter(map(str, levels), object), errors="coerce")
+    plain = np.fromiter((_DECORATION.sub("", str(level)) for level in levels), object)
+    numbers = require("pandas").to_numeric(plain, errors="coerce")
     is_number = ~np.isnan(numbers)
     stray = [level for level, number in zip(levels, is_number, strict=True) if not number]
     count = int(is_number.sum())
@@ -41,7 +45,7 @@ def refuse_numbers_as_text(levels: list[Any], rows: int, column: str) -> None:
     else:
         suspect = count > _FEW_LEVELS and (2 * count > rows or bool((numbers != np.floor(numbers)).any()))
     if suspect:
-        found = f"numbers and the text {listed(stray)}" if stray else "numbers stored as text"
+        found = f"numbers and the text {listed(stray)}" if stray else "numbers stored as text, or dates"
         raise ValueError(
             f"{column!r} holds {found}: convert it, as with pandas.to_numeric(..., "
             f"errors='coerce'), or write C({column}) if these are categories"

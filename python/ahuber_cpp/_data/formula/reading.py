@@ -26,6 +26,8 @@ class Memory(TypedDict):
     kinds: dict[str, str]
     categories: dict[str, tuple[list[Any], bool]]
     """The categories, and whether they are ordered, of columns that an expression may read as such."""
+    zones: dict[str, str]
+    """The time zones of dated columns, which set what ``t.dt.hour`` means."""
     modules: dict[str, str]
     constants: dict[str, Any]
     states: dict[str, Any]
@@ -36,7 +38,9 @@ class Memory(TypedDict):
 
 def blank_memory() -> Memory:
     """Return the memory of a formula that has seen no rows."""
-    return Memory(kinds={}, categories={}, modules={}, constants={}, states={}, summaries={}, refusal=None)
+    return Memory(
+        kinds={}, categories={}, zones={}, modules={}, constants={}, states={}, summaries={}, refusal=None
+    )
 
 
 def sources(formula: Formula, codes: list[str], memory: Memory) -> dict[str, str]:
@@ -63,6 +67,8 @@ def learn_factors(
 
     factors, present = {}, np.ones(len(rows), dtype=bool)
     for code in codes:
+        if not weighted[rows].all() and not _NO_ARITHMETIC.fullmatch(code):
+            _learn_summaries(learning, code, weighted[rows])
         factor, missing = learning.factor(code)
         if not _NO_ARITHMETIC.fullmatch(code) and not _is_row_wise(learning, code, factor, missing):
             if code in formula.predictors:
@@ -84,9 +90,20 @@ def learn_factors(
     for name in sources(formula, [code for code in predictors if not _NO_ARITHMETIC.fullmatch(code)], memory):
         if (dtype := columns[name].dtype) == "category":
             memory["categories"][name] = as_list(np.asarray(dtype.categories)), dtype.ordered
+        elif zone := getattr(dtype, "tz", None):
+            memory["zones"][name] = str(zone)
     needed = names_in(predictors, memory["summaries"])
     memory["modules"], memory["constants"] = capture({name: scope[name] for name in scope if name in needed})
     return take(factors, present), rows[present]
+
+
+def _learn_summaries(learning: Evaluation, code: str, weighted: np.ndarray) -> None:
+    """Have parts such as ``z.mean()`` remember their values on the rows that have weight."""
+    columns = _rows_of(learning.columns, np.flatnonzero(weighted))
+    count = int(weighted.sum())
+    Evaluation(
+        learning.formula, columns, count, learning.scope, {}, learning.summaries, np.ones(count, bool)
+    ).factor(code)
 
 
 def _is_row_wise(learning: Evaluation, code: str, factor: Factor, missing: np.ndarray) -> bool:
@@ -131,6 +148,8 @@ def read_factors(
         return {}, rows
     for name, column in columns.items():
         columns[name] = as_kind(column, memory["kinds"].get(name), formula.columns[name])
+        if name in memory["zones"] and columns[name].dt.tz is not None:
+            columns[name] = columns[name].dt.tz_convert(memory["zones"][name])
         if name in memory["categories"]:
             categories, ordered = memory["categories"][name]
             codes = known_codes(columns[name], categories, formula.columns[name])

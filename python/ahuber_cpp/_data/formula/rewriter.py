@@ -76,7 +76,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> Any:
         key, name = ast.unparse(node), ast.unparse(node.func)
-        takes_labels = name in ("C", "hashed", "pd.Categorical")
+        takes_labels = name in ("C", "hashed", "pd.Categorical") or name.endswith((".where", ".mask"))
         arguments = [
             self._stored(argument) if takes_labels and position == 0 else self.visit(argument)
             for position, argument in enumerate(node.args)

@@ -71,7 +71,7 @@ class _Renamer:
         self.not_predictors: set[str] = set()
         self._functions = {*re.findall(r"(\w+)\(", formula), *NAMESPACES}
         self._taken = {*re.findall(r"\w+", formula), *columns}
-        self._depth = 0
+        self._is_code: list[bool] = []
         self._side = "responses"
         self.text = TOKEN.sub(self._rewrite, formula)
 
@@ -111,6 +111,13 @@ class _Renamer:
             # formulaic counts brackets even inside strings.
             escaped = re.sub(r"[][(){}`]", lambda bracket: f"\\x{ord(bracket[0]):x}", text)
             return text if text[0] in "rR" else escaped
+        if text in "([{":
+            # Plain brackets only group terms; a call's hold Python.
+            self._is_code.append(
+                text != "(" or bool(re.search(r"[\w\])]\s*$", token.string[: token.start()]))
+            )
+        elif text in ")]}":
+            del self._is_code[-1:]
         return self._sign(text, token["power"] is not None)
 
     def _word(self, word: str, is_called: bool) -> str:
@@ -123,8 +130,7 @@ class _Renamer:
         return word
 
     def _sign(self, sign: str, is_power: bool) -> str:
-        self._depth += (sign in "([{") - (sign in ")]}")
-        if self._depth == 0:
+        if not any(self._is_code):
             if self._side == "responses" and sign in "-*/^":
                 raise ValueError(
                     f"'{sign}' is not arithmetic on the left of a formula: write I(a {sign} b) ~ x for that, "

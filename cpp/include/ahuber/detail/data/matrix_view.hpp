@@ -135,9 +135,6 @@ auto with_view(const Eigen::SparseMatrixBase<Derived>& x, const Use& use) {
   }
 }
 
-/// A contiguous vector of doubles that someone else owns, such as y or the weights.
-using VectorView = Eigen::Map<const Vector>;
-
 inline VectorView view_of(const Vector& vector) { return {vector.data(), vector.size()}; }
 
 }  // namespace detail

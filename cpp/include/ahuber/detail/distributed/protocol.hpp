@@ -14,10 +14,11 @@
 namespace ahuber::detail {
 
 /// The passes that may travel. A pass's position here is its id, so add new ones at the end.
-using TravellingPasses = std::tuple<InitialScan, ColumnHistograms, ColumnReach, GramPass, ResponsePass,
-                                    Both<GramPass, ResponsePass>, Evaluation, ConstantPass, EvidencePass,
-                                    TailPass, PoolingPass, GroupGapPass, BreadPass, MeatPass, ClusterPass,
-                                    RowSupportPass, ClusterSupportPass, FingerprintPass, SpreadPass>;
+using TravellingPasses =
+    std::tuple<InitialScan, ColumnHistograms, ColumnReach, GramPass, ResponsePass,
+               Both<GramPass, ResponsePass>, Evaluation, ConstantPass, EvidencePass, TailPass, PoolingPass,
+               GroupGapPass, BreadPass, MeatPass, ClusterPass, RowSupportPass, ClusterSupportPass,
+               FingerprintPass, SpreadPass, SpreadSupportPass, PinnedPass>;
 
 /// Raise this when a pass or a summary changes its fields.
 inline constexpr std::uint32_t protocol_version = 2;
@@ -28,12 +29,12 @@ template <class Wanted, class Use>
 std::string with_travelling(const Wanted& wanted, const Use& use) {
   std::string result;
   std::uint32_t id = 0;
-  const auto attempt = [&](auto pass) {
+  const auto attempt = [&](auto& pass) {
     if (!wanted(id++, pass)) return false;
     result = use(pass, id - 1);
     return true;
   };
-  require(std::apply([&](auto... passes) { return (attempt(passes) || ...); }, TravellingPasses{}),
+  require(std::apply([&](auto&&... passes) { return (attempt(passes) || ...); }, TravellingPasses{}),
           "a worker runs another version of the library");
   return result;
 }

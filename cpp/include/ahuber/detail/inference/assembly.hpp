@@ -92,35 +92,60 @@ class InferenceAssembly {
       scores.precision = problem_.gram->precision;
     Sandwich sandwich(problem_, metric_, scores, fit_.working.pooling, options_.covariance, dependence_);
     Sandwich::Covariance found = sandwich.covariance(options_, with_skew);
-    Matrix& root = blocks_[LinearForms::root] = in_input_units(std::move(found.root), sandwich.unit());
-    if (for_mean && fit_.working.possible_bias.size() > 0) {
-      root.conservativeResize(size_, root.cols() + 1);
-      root.rightCols(1) = in_input_units(fit_.working.possible_bias.head(size_), 1);
-    }
+    blocks_[LinearForms::root] = in_input_units(std::move(found.root), sandwich.unit());
+    if (for_mean && fit_.working.possible_bias.size() > 0)
+      add_to_root(fit_.working.possible_bias.head(size_), 1);
     set_skew(found, sandwich.unit());
     result_.forms.degrees_of_freedom = found.degrees_of_freedom;
     result_.clusters = found.clusters;
     result_.lags = found.lags;
-    result_.pinned_rows = found.pinned_rows;
+    result_.pinned_rows = sandwich.pinned_rows();
     if (found.deviations.size() > 0) {
       result_.replicates = in_input_units(std::move(found.deviations), sandwich.unit());
       result_.replicates.colwise() += leading_.col(LinearForms::estimate);
     }
     const double noise = sandwich.noise() * sandwich.unit();
-    blocks_[LinearForms::model_root] = noise * sandwich.model_root();
-    find_weak_parameters(sandwich, noise);
-    find_null_directions(sandwich, noise);
+    if (!describe_model(sandwich, noise) && options_.covariance == CovarianceType::hc3)
+      borrow_from_light_fit(sandwich, noise);
   }
 
-  /// The published rules clip more than an interval for the mean can allow for, so it also reaches as far as
-  /// that of a fit which clips only a row that holds over half the sum of squares.
-  void describe_light_fit() {
+  /// Where all of a small group but one row is clipped, that row sets its fitted value, and the sandwich
+  /// takes tau for the size of its noise. Such fitted values are medians, and get pi / 2 times the variance
+  /// that they have in the light fit.
+  void borrow_from_light_fit(Sandwich& clipped, double noise) {
+    constexpr double median_error = 1.2533;
+    const Solution light = light_fit();
+    Sandwich sandwich(problem_, metric_, scores_of(problem_, light.coefs, light.tau, nullptr),
+                      fit_.working.pooling, CovarianceType::hc3, dependence_);
+    ThreadPool& pool = problem_.rows.pool();
+    const Matrix light_root = sandwich.covariance(options_, false).root;
+    // Rows that are alone in the light fit too have their stand-in already.
+    const Matrix pinned = (clipped.pinned_gram() - sandwich.pinned_gram()).selfadjointView<Eigen::Upper>();
+    add_to_root(product(clipped.hessian().inverse(pool), product(pinned, light_root, pool), pool),
+                median_error * sandwich.unit());
+    result_.pinned_rows = sandwich.pinned_rows();
+    describe_model(sandwich, noise);
+  }
+
+  void add_to_root(const Matrix& changes, double unit) {
+    Matrix& root = blocks_[LinearForms::root];
+    root.conservativeResize(size_, root.cols() + changes.cols());
+    root.rightCols(changes.cols()) = in_input_units(changes, unit);
+  }
+
+  /// It clips only a row that holds over half the sum of squares, and never more than the fit did.
+  Solution light_fit() {
     const double z = feasible_z(problem_, light_level);
     // The root for y itself is seldom below that for the residuals, and Newton steps fall faster than they
     // rise.
-    Solution light = refit(Threshold::censored(z), censored_root(problem_.response.magnitudes, z));
-    // It never clips more than the fit did.
-    if (light.tau < fit_.tau) light = refit(Threshold::fixed(fit_.tau), fit_.tau);
+    const Solution light = refit(Threshold::censored(z), censored_root(problem_.response.magnitudes, z));
+    return light.tau < fit_.tau ? refit(Threshold::fixed(fit_.tau), fit_.tau) : light;
+  }
+
+  /// The published rules clip more than an interval for the mean can allow for, so it also reaches as far as
+  /// that of the light fit.
+  void describe_light_fit() {
+    const Solution light = light_fit();
     CovarianceType type = options_.covariance;
     if (type == CovarianceType::bootstrap)
       type = dependence_.clusters.empty() ? CovarianceType::hc3 : CovarianceType::cluster;
@@ -133,10 +158,13 @@ class InferenceAssembly {
     blocks_[LinearForms::light_root] = in_input_units(std::move(found.root), sandwich.unit());
   }
 
-  void find_weak_parameters(Sandwich& sandwich, double noise) {
+  /// Finds the weak and the aliased parameters. Returns whether the sandwich sees enough of each weak one.
+  bool describe_model(Sandwich& sandwich, double noise) {
+    blocks_[LinearForms::model_root] = noise * sandwich.model_root();
+    find_null_directions(sandwich, noise);
     const std::vector<Index> suspects = sandwich.suspects();
-    if (suspects.empty()) return;
-    const auto [degrees, visible] = sandwich.support(suspects);
+    const auto [degrees, visible] =
+        suspects.empty() ? std::pair<Vector, Vector>() : sandwich.support(suspects);
     std::vector<Index> weak;
     for (Index k = 0; k < degrees.size(); ++k) {
       if (result_.forms.is_weak(degrees[k], visible[k])) weak.push_back(k);
@@ -148,6 +176,7 @@ class InferenceAssembly {
     }
     result_.forms.weak_degrees = degrees(weak);
     result_.forms.weak_visible = visible(weak).cwiseMin(1.0);
+    return (result_.forms.weak_visible.array() >= enough_visible).all();
   }
 
   /// An aliased column less its projection on the others, at about the size of a standard error. A constant
@@ -155,6 +184,7 @@ class InferenceAssembly {
   void find_null_directions(const Sandwich& sandwich, double noise) {
     const Matrix& hessian = sandwich.hessian_matrix();
     std::vector<Vector> directions;
+    result_.held.clear();
     for (Index col = 0; col < size_; ++col) {
       if (!sandwich.hessian().skipped(col)) continue;
       if (hessian(col, col) == 0 && coordinates_.intercept && coordinates_.centre[col - 1] != 0) {

@@ -74,7 +74,7 @@ class Sandwich {
     /// See `LinearForms::skew` and `design_skew`; zero unless asked for.
     Vector skew, design_skew;
     double degrees_of_freedom = 1;
-    Index clusters = 0, lags = 0, pinned_rows = 0;
+    Index clusters = 0, lags = 0;
     /// The bootstrap's refits, less the estimate.
     Matrix deviations;
   };
@@ -87,7 +87,7 @@ class Sandwich {
     if (with_skew) found.skew = influence_.lazyProduct(Vector(sums.skew.stacked(0) / sums.squares));
     if (with_skew && !whitener_.empty() && scores_.correction != Correction::level)
       found.design_skew = design_skew(sums);
-    found.pinned_rows = std::llround(sums.pinned);
+    pinned_rows_ = std::llround(sums.pinned);
     if (type_ == CovarianceType::bootstrap) {
       resample(options, found);
     } else if (type_ == CovarianceType::cluster) {
@@ -122,6 +122,10 @@ class Sandwich {
   /// of its rows.
   const Matrix& model_root() const { return model_root_; }
   const Vector& model_errors() const { return model_errors_; }
+
+  /// After HC3's `covariance`: the count of the rows of leverage one, and their part of H.
+  Index pinned_rows() const { return pinned_rows_; }
+  Matrix pinned_gram() { return rows_.run(PinnedPass{{}, scores_, whitener_}).gram; }
 
   /// After `covariance`: the parameters that few rows or clusters may be behind.
   std::vector<Index> suspects() const {
@@ -190,8 +194,11 @@ class Sandwich {
     return sums.cubes / sums.squares * ratios;
   }
 
-  /// Single precision loses a group whose noise is a hundred times smaller than the others'.
+  /// Single precision cannot tell a leverage from one, and loses a group whose noise is a hundred times
+  /// smaller than the others'.
   bool resolves(const Cholesky& meat) const {
+    constexpr double most_leverage = 0.99;
+    if (largest_leverage_ > most_leverage) return false;
     for (Index col = 0; col < hessian_.size(); ++col) {
       if (!hessian_.skipped(col) && !(meat.own_share(col) > least_single_part)) return false;
     }
@@ -345,6 +352,7 @@ class Sandwich {
   Vector model_errors_, largest_shares_;
   DesignMatrix whitener_;
   bool too_few_inside_ = false;
+  Index pinned_rows_ = 0;
   double largest_leverage_ = 0, cluster_freedom_ = 1;
   std::vector<Index> cluster_counts_;
 };

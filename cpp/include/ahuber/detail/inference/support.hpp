@@ -15,11 +15,16 @@ namespace ahuber::detail {
 /// For each parameter, the sums of A, of A (1 - l) and of A^2 / (1 - l).
 struct SupportSums {
   Vector total, seen, concentration;
+  /// For HC3, the sum of A over the rows of leverage one, and what it would be over those outside tau.
+  Vector pinned, outside;
 
   explicit SupportSums(Index parameters = 0)
-      : total(Vector::Zero(parameters)), seen(total), concentration(total) {}
+      : total(Vector::Zero(parameters)), seen(total), concentration(total), pinned(total), outside(total) {}
 
-  Vector visible() const { return (total.array() > 0).select(seen.cwiseQuotient(total), 1.0); }
+  /// A row that is alone only because its fellows are clipped says nothing of their noise.
+  Vector visible() const {
+    return (total.array() > 0).select((seen - pinned.cwiseMin(outside)).cwiseQuotient(total), 1.0);
+  }
   Vector degrees() const {
     return (total.array() > 0).select(total.cwiseAbs2().cwiseQuotient(concentration).cwiseMax(1.0), infinity);
   }
@@ -28,10 +33,12 @@ struct SupportSums {
     total += other.total;
     seen += other.seen;
     concentration += other.concentration;
+    pinned += other.pinned;
+    outside += other.outside;
   }
   template <class Archive>
   void fields(Archive& archive) {
-    archive(total, seen, concentration);
+    archive(total, seen, concentration, pinned, outside);
   }
 };
 
@@ -62,8 +69,8 @@ struct RowSupportPass {
   PassCost cost(Index columns) const { return {columns / 2 + loadings.cols(), 3 * loadings.cols()}; }
 
   void add(Block& block, Summary& summary) const {
-    double *shares = block.scratch(3 + loadings_at_once), *left = shares + block.stride,
-           *rarities = left + block.stride;
+    double *shares = block.scratch(4 + loadings_at_once), *left = shares + block.stride,
+           *rarities = left + block.stride, *outside = rarities + block.stride;
     block.residuals(scores.coefs.col(0), shares);
     block.leverages(whitener, left);
     const Doubles one = Doubles::all(1);
@@ -73,19 +80,25 @@ struct RowSupportPass {
       const Doubles own = scores.weight_of_copy(weight), share = scores.curvature(residual, weight) * own;
       const Doubles rarity = share * own * own / max(freedom, Doubles::all(least_left));
       share.store(shares + row);
+      (weight * own - share).store(outside + row);
       (leave_one_out ? one : freedom).store(left + row);
       (leave_one_out ? where_at_most(Doubles::all(least_freedom), freedom, rarity) : rarity)
           .store(rarities + row);
     }
-    for_each_loading(block, loadings, rarities + block.stride, [&](Index parameter, const double* values) {
-      Doubles total = Doubles::zero(), seen = total, concentration = total;
+    for_each_loading(block, loadings, outside + block.stride, [&](Index parameter, const double* values) {
+      const Doubles zero = Doubles::zero();
+      Doubles total = zero, seen = zero, concentration = zero, pinned = zero, clipped = zero;
       for (Index row = 0; row < block.size; row += Doubles::width) {
-        const Doubles share = Doubles::load(shares + row),
-                      a = where_weighted(share, Doubles::load(values + row));
-        total += share * a * a;
-        seen += share * a * a * Doubles::load(left + row);
-        concentration += Doubles::load(rarities + row) * a * a * a * a;
+        const Doubles a = where_weighted(Doubles::load(block.weights + row), Doubles::load(values + row));
+        const Doubles share = Doubles::load(shares + row) * a * a, rarity = Doubles::load(rarities + row);
+        total += share;
+        seen += share * Doubles::load(left + row);
+        concentration += rarity * a * a * a * a;
+        pinned += where_at_most(rarity, zero, share);
+        clipped += Doubles::load(outside + row) * a * a;
       }
+      summary.pinned[parameter] += pinned.sum();
+      summary.outside[parameter] += clipped.sum();
       summary.total[parameter] += total.sum();
       summary.seen[parameter] += seen.sum();
       summary.concentration[parameter] += concentration.sum();
@@ -95,6 +108,30 @@ struct RowSupportPass {
   template <class Archive>
   void fields(Archive& archive) {
     archive(scores, whitener, loadings, leave_one_out);
+  }
+};
+
+/// The part of the Hessian that is of the rows of leverage one.
+struct PinnedPass : GramPass {
+  Scores scores;
+  DesignMatrix whitener;
+
+  void add(Block& block, Summary& summary) const {
+    double *weights = block.scratch(2), *forms = weights + block.stride;
+    block.residuals(scores.coefs.col(0), weights);
+    block.leverages(whitener, forms);
+    for (Index row = 0; row < block.size; row += Doubles::width) {
+      const Doubles residual = Doubles::load(weights + row), weight = Doubles::load(block.weights + row);
+      const Doubles leverage = leverage_of(scores, residual, weight, Doubles::load(forms + row));
+      where_at_most(Doubles::all(1 - least_freedom), leverage, scores.curvature(residual, weight))
+          .store(weights + row);
+    }
+    block.add_gram(weights, precision, summary.gram);
+  }
+
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(scores, whitener);
   }
 };
 

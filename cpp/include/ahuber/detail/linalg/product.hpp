@@ -9,7 +9,10 @@ namespace ahuber::detail {
 /// left * right, in bands of columns that threads share and an interrupt can stop between. Rows of zeros at
 /// either end of a band are skipped, which halves the work for a triangular `right`.
 inline Matrix product(const Matrix& left, const Matrix& right, ThreadPool& pool) {
-  constexpr Index band = 64, least_parallel_work = Index{1} << 20;
+  constexpr Index least_parallel_work = Index{1} << 20, most_band_work = Index{1} << 30;
+  // Each band packs `left` again, so wide ones are faster, as far as an interrupt can wait for one.
+  const Index band =
+      std::clamp<Index>(std::min(right.cols() / 8, most_band_work / (left.size() + 1)), 32, 256);
   Matrix result(left.rows(), right.cols());
   const auto task = [&](Index group, int) {
     const Index first = group * band, width = std::min(band, right.cols() - first);

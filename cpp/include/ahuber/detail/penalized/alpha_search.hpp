@@ -165,7 +165,7 @@ class AlphaSearch {
   /// Sets the curve's alphas, and `losses_`. The default grid ends once it is clearly past its minimum, and
   /// goes on past its end while the loss still falls, as it does when there is little noise.
   void walk(Curve& curve, const AlphaCandidates& candidates, CurveKind kind) {
-    constexpr Index least_strided = 40, most_lengthening = 4;
+    constexpr Index least_strided = 40, most_lengthening = 7;
     constexpr double log_margin = 0.45;
     const Index count = candidates.values.size() > 0 ? candidates.values.size() : candidates.count;
     const Index stride = kind != CurveKind::full && count >= least_strided ? paths().trial_stride() : 1,
@@ -190,7 +190,8 @@ class AlphaSearch {
         end = std::min(size, std::max(needed, end + divide_up(margin, 2)));
         extend(alphas, end);
       }
-      while (size <= end && end < alphas.size() && still_falls(curve.taus.score, margin))
+      while (size <= end && end < alphas.size() &&
+             (still_falls(curve.taus.score, margin) || factors_hold_back(curve.taus.score, alphas[end])))
         extend(alphas, end = std::min(alphas.size(), end + margin));
     }
     extend(alphas, end);
@@ -223,18 +224,31 @@ class AlphaSearch {
     return past_best * last_best_->alpha * (tau < last_best_->tau ? tau / last_best_->tau : 1);
   }
 
-  /// A flat stretch with the same columns selected says nothing of what lies beyond it.
   bool is_past_minimum(Index end, Index margin) const {
-    constexpr double growth = 1.25, extra_columns = 4;
-    const Index best = first_least(totals_.head(end)), last = end - 1;
-    const double enough = std::min({growth * paths().mean_selected(best) + extra_columns,
-                                    static_cast<double>(usable_columns()), 0.5 * problem_.n});
-    return last - best >= margin && paths().mean_selected(last) >= enough;
+    return end - 1 - first_least(totals_.head(end)) >= margin && has_grown(end);
   }
 
-  Index usable_columns() const {
-    const Vector& factors = paths().whole_settings().penalty.factors;
-    return problem_.columns->cols - (factors.array() == infinity).count();
+  /// A flat stretch with the same columns selected says nothing of what lies beyond it.
+  bool has_grown(Index end) const {
+    constexpr double growth = 1.25, extra_columns = 4;
+    const double enough =
+        std::min({growth * paths().mean_selected(first_least(totals_.head(end))) + extra_columns,
+                  paths().mean_usable(), 0.5 * problem_.n});
+    return paths().mean_selected(end - 1) >= enough * (1 - rank_slack);
+  }
+
+  /// Whether some column's factor still keeps it out, though its gradient may be above the noise. Beside one
+  /// huge effect, an adaptive lasso's loss stays flat for a long way before the others enter.
+  bool factors_hold_back(double tau, double alpha) const {
+    double most = 0;
+    for (const double factor : paths().whole_settings().penalty.factors)
+      most = std::max(most, factor < infinity ? factor : 0);
+    return most > 1 && !has_grown(totals_.size()) &&
+           problem_.variance_divisor * square(most * alpha) > last_loss(tau);
+  }
+
+  double last_loss(double tau) const {
+    return held_out.capped_losses(predictions(totals_.size() - 1), tau, std::max(tau, 1.0)).sum();
   }
 
   /// By more than a tenth of one row's loss; or by 3% for a wide lasso, which ends by interpolating.
@@ -243,9 +257,8 @@ class AlphaSearch {
     const Index last = totals_.size() - 1;
     const double fall = (totals_[std::max<Index>(last - margin, 0)] - totals_[last]) / held_out.coverage;
     if (!(fall > 0)) return false;
-    const bool interpolates =
-        problem_.n <= static_cast<double>(usable_columns()) && whole_settings_.penalty.l1_ratio > 0;
-    const double level = held_out.capped_losses(predictions(last), tau, std::max(tau, 1.0)).sum();
+    const bool interpolates = problem_.n <= paths().mean_usable() && whole_settings_.penalty.l1_ratio > 0;
+    const double level = last_loss(tau);
     return level > 0 && fall > level * (interpolates ? wide_share : share_of_row / problem_.variance_divisor);
   }
 

@@ -18,9 +18,10 @@ class PenalizedFitter {
       : options(checked(std::move(given), cols_of(data.x))), problem(data, options, pool) {}
 
   /// The threshold for a fit down to the least of the given alphas, or for a path down to 0.
-  double tau_without_folds() const {
+  double tau_without_folds() {
     if (options.tau.rule == TauRule::fixed) return options.tau.value / problem.y.scale;
     const Pilot pilot = run_pilot(problem, options.penalty, options.tau.rule);
+    rows_apart_ = pilot.rows_apart;
     const double alpha = options.alphas.size() > 0 ? options.alphas.minCoeff() / problem.y.scale : 0;
     return alpha > 0 ? tau_at_alpha(problem, settings_for(problem, options), pilot, options.tau.rule, alpha)
                      : pilot.tau;
@@ -80,6 +81,7 @@ class PenalizedFitter {
       writer.add(solve_point(problem, solver, alpha / unit, takes_mean_step()));
       if (options.on_point) options.on_point();
     }
+    writer.path.rows_apart = rows_apart_;
     return std::move(writer.path);
   }
 
@@ -111,6 +113,10 @@ class PenalizedFitter {
     for (Index index = 0; index < curve.alphas.size(); ++index) writer.add(search().paths().whole(index));
     cv.path = std::move(writer.path);
     cv.path.optimality /= alpha_factor();
+    if (options.tau.rule == TauRule::automatic) {
+      const Vector residuals = search().held_out.y - curve.predictions;
+      cv.path.rows_apart = curve.thresholds.rows_apart(problem, {residuals, search().held_out.weights});
+    }
     return cv;
   }
 
@@ -156,6 +162,7 @@ class PenalizedFitter {
   }
 
   std::unique_ptr<AlphaSearch> search_;
+  double rows_apart_ = 0;
 };
 
 }  // namespace ahuber::detail

@@ -117,6 +117,15 @@ class FoldPaths {
     return static_cast<double>(total) / static_cast<double>(folds_);
   }
 
+  /// The mean count that they could.
+  double mean_usable() const {
+    Index left_out = 0;
+    for (Index fold = 0; fold < folds_; ++fold)
+      left_out += (settings_[fold].penalty.factors.array() == infinity).count();
+    return static_cast<double>(problem_.columns->cols) -
+           static_cast<double>(left_out) / static_cast<double>(folds_);
+  }
+
   Vector selection_frequency(Index point) const {
     Vector counts = Vector::Zero(problem_.columns->cols + 1);
     for (Index fold = 0; fold < folds_; ++fold) {

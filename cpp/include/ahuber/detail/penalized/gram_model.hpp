@@ -1,7 +1,7 @@
 #pragma once
 
 #include <Eigen/Cholesky>
-#include <optional>
+#include <memory>
 
 #include "ahuber/detail/penalized/path_points.hpp"
 
@@ -46,7 +46,7 @@ class GramModel {
     settings.fit_intercept = settings.polish = false;
     settings.tolerance *= finer;
     settings.max_iterations = steps + steps_per_column * cols_;
-    solver_.emplace(*columns_, transform_, y_, weights_, settings, problem_.pool);
+    solver_ = std::make_unique<PathSolver>(*columns_, transform_, y_, weights_, settings, problem_.pool);
     solver_->start(infinity);
   }
 
@@ -101,7 +101,7 @@ class GramModel {
   Matrix design_;
   ColumnTransform transform_;
   std::optional<DenseColumns<double>> columns_;
-  std::optional<PathSolver> solver_;
+  std::unique_ptr<PathSolver> solver_;
 };
 
 }  // namespace ahuber::detail

@@ -15,6 +15,8 @@ struct Pilot {
   double alpha = infinity;
   /// The columns selected at that level.
   Indices columns = {};
+  /// See `PathFit::rows_apart`.
+  double rows_apart = 0;
 };
 
 /// How far some column's slope at this tau is from its slope at the higher `top`: the largest squared
@@ -106,6 +108,7 @@ inline Pilot run_pilot(const PenalizedProblem& problem, const Penalty& given, Ta
     solver.set_tau(pilot.tau);
   }
   if (rule != TauRule::automatic) return pilot;
+  pilot.rows_apart = found.rows_apart(problem, {residuals, problem.weights});
   const TailEvidence tail(problem, state.fitted, residuals, problem.weights, found);
   pilot.tau = tail.may_bias_slopes()
                   ? std::max(pilot.tau, found.tuning_free)

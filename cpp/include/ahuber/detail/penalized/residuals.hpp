@@ -42,6 +42,13 @@ struct ResidualThresholds {
             std::max(sample.censored_tau(centre, problem.censored_share(selected + std::log(problem.n))),
                      least_penalized_tau)) {}
 
+  /// The count of rows that stand apart from the bulk on one side; none if that bulk is fitted exactly.
+  double rows_apart(const PenalizedProblem& problem, const WeightedSample& sample) const {
+    constexpr double exact = 1e-6, bulk_end = 1.5;
+    if (classical < exact) return 0;
+    return sample.rows_apart(centre, bulk_end * classical, problem.n, problem.n * problem.y.tied);
+  }
+
   /// The automatic rule starts from the bulk, unless ties leave none.
   double first(const PenalizedProblem& problem, TauRule rule) const {
     return rule == TauRule::tuning_free || (rule == TauRule::automatic && problem.mostly_tied()) ? tuning_free

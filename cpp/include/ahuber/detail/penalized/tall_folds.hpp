@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "ahuber/detail/penalized/batch_solver.hpp"
@@ -53,7 +52,7 @@ class TallFolds final : public FoldPaths {
       if (fold < folds_) training_weights_[fold] = weight;
       models_[fold] = std::make_unique<GramModel>(problem, gram /= weight);
     });
-    batch_.emplace(problem, tiles_, *models_.back());
+    batch_ = std::make_unique<BatchSolver>(problem, tiles_, *models_.back());
     forget_solvers();
   }
 
@@ -107,8 +106,8 @@ class TallFolds final : public FoldPaths {
 
   void forget_solvers() override {
     for (Index fold = 0; fold <= folds_; ++fold) models_[fold]->set_penalty(settings_[fold]);
-    exact_.emplace(*problem_.columns, problem_.transform, problem_.y.values, problem_.weights,
-                   settings_.back(), problem_.pool);
+    exact_ = std::make_unique<PathSolver>(*problem_.columns, problem_.transform, problem_.y.values,
+                                          problem_.weights, settings_.back(), problem_.pool);
     points_.back().clear();
   }
 
@@ -209,8 +208,8 @@ class TallFolds final : public FoldPaths {
   /// For each split, and last for all the rows.
   std::vector<std::unique_ptr<GramModel>> models_;
   Vector training_weights_;
-  std::optional<BatchSolver> batch_;
-  std::optional<PathSolver> exact_;
+  std::unique_ptr<BatchSolver> batch_;
+  std::unique_ptr<PathSolver> exact_;
   /// The last path on all the rows, and the fit of the unpenalised columns with which this one starts.
   std::vector<PathPoint> guide_;
   Vector origin_;

@@ -21,7 +21,7 @@ class TauSearch {
     const Curve& light = trial(for_the_mean(bulk));
     if (const Curve* better = problem_.mostly_tied() ? nullptr : better_than(light, bulk))
       return for_the_penalty(rule, *better);
-    return against_least_squares(light).taus;
+    return against_least_squares(light);
   }
 
   /// The thresholds tried, falling, with one common loss of each. `chosen` stands in for its own trial.
@@ -109,10 +109,10 @@ class TauSearch {
 
   /// Least squares wins if it clearly predicts better, as it can when the largest values are signal. It does
   /// not compete beside sentinels, which leave the two taus equal.
-  const Curve& against_least_squares(const Curve& light) {
-    if (light.taus.score == light.taus.fit) return light;
+  Taus against_least_squares(const Curve& light) {
+    if (light.taus.score == light.taus.fit) return light.taus;
     const Curve& plain = trial({infinity, light.taus.score});
-    return advantage(plain, light, light.taus.score) > clear ? plain : light;
+    return advantage(plain, light, light.taus.score) > clear ? plain.taus : light.taus;
   }
 
   const PenalizedProblem& problem_;

@@ -178,8 +178,8 @@ class PassRunner {
   Index count_chunks(PassCost cost, Index blocks) const {
     constexpr double least_chunk_work = 1.5e5, row_overhead = 12;
     constexpr Index most_chunks = 64, summary_budget = Index{1} << 20;
-    const double work = static_cast<double>(data_.rows() / step_) * static_cast<double>(cost.products + 1) *
-                        (design_->row_length() + row_overhead);
+    const double work = static_cast<double>(divide_up(data_.rows(), step_)) *
+                        static_cast<double>(cost.products + 1) * (design_->row_length() + row_overhead);
     // A chunk must be worth the clearing and merging of its summary.
     const double affordable = work / (least_chunk_work + 300.0 * static_cast<double>(cost.summary_size));
     const Index fitting = std::max<Index>(summary_budget / (cost.summary_size + 1), 2);

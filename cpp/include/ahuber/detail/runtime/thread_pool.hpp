@@ -199,7 +199,8 @@ class Poller {
 
   /// Records `work` more entries read, and polls once they add up to about 0.1 ms.
   void operator()(Index work = 1) {
-    if ((done_ += work) < work_between_polls) return;
+    done_ += work;
+    if (done_ < work_between_polls) return;
     done_ = 0;
     pool_->poll();
   }

@@ -80,6 +80,17 @@ class WeightedSample {
   /// The sentinels of a sample of n rows, of which `tied` have the same y.
   Sentinels sentinels(double n, double tied) const { return find_sentinels(largest_magnitudes(n), n, tied); }
 
+  /// The count of such a sample's rows that stand apart on one side, further than `floor` from the centre.
+  double rows_apart(double centre, double floor, double n, double tied) const {
+    std::vector<WeightedValue> far;
+    for (Index row = 0; row < values_.size(); ++row) {
+      const double value = values_[row] - centre;
+      if (std::abs(value) > floor && weights_[row] > 0)
+        far.push_back({std::abs(value), std::copysign(n * weights_[row], value)});
+    }
+    return weight_apart(std::move(far), floor, 0.5 * (n - tied));
+  }
+
   /// The mean step of a fit at `tau`: sentinels stay at that cap, and the rest is clipped at `light_level`.
   double light_mean(double n, double tied, double tau) const {
     const double share = feasible_z(light_level, n, tied, n - 1) / n, least = sentinels(n, tied).least;

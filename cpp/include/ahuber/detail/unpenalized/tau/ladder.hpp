@@ -63,19 +63,22 @@ class LadderSolver {
   double level(std::size_t rung) const { return levels_[rung]; }
 
   /// Solves the fit at level z to the full tolerance, adds it to the rungs if it is new, and returns its
-  /// position. No call may follow one that added a rung.
+  /// position.
   std::size_t finish(double z) {
     const auto rung =
         static_cast<std::size_t>(std::lower_bound(levels_.begin(), levels_.end(), z) - levels_.begin());
     if (rung < levels_.size() && levels_[rung] == z) {
       solvers_[rung].tighten(limits_.tolerance);
-      solve_together(problem_.rows, &solvers_[rung], 1);
-      rungs_[rung] = solvers_[rung].solution();
     } else {
       const Solution start = start_above(std::min(rung, rungs_.size() - 1), z);
-      Solution added = solve(problem_, Threshold::censored(z), limits_, start.coefs, start.tau);
-      rungs_.insert(rungs_.begin() + static_cast<std::ptrdiff_t>(rung), std::move(added));
+      const auto at = static_cast<std::ptrdiff_t>(rung);
+      solvers_.emplace(solvers_.begin() + at, problem_, Threshold::censored(z), limits_, start.coefs,
+                       start.tau);
+      levels_.insert(levels_.begin() + at, z);
+      rungs_.emplace(rungs_.begin() + at);
     }
+    solve_together(problem_.rows, &solvers_[rung], 1);
+    rungs_[rung] = solvers_[rung].solution();
     for (const Solution& other : rungs_) {
       // A choice among unfinished fits is itself unfinished.
       if (other.termination == Termination::iteration_limit) rungs_[rung].termination = other.termination;
@@ -98,6 +101,7 @@ class LadderSolver {
     limits.max_iterations = most_iterations;
     const auto sampled_level = [](double z) { return std::max(z, least_clipped_rows * step); };
     std::vector<HuberSolver> sampled;
+    sampled.reserve(levels_.size());
     for (const double z : levels_)
       sampled.push_back(start_solver(problem_, Threshold::censored(sampled_level(z)), limits));
     PassRunner sample = problem_.rows.thinned(step);

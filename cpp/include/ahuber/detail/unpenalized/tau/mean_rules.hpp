@@ -52,6 +52,8 @@ class DefaultRule {
     std::size_t chosen = keep(choice, fit);
     if (choice.route == Route::independent && !choice.gross_errors && moves_a_group(fit.working.mean))
       chosen = keep(finder.pooled("the noise is skewed, and some groups show little of its tail"), fit);
+    if (metric_.slopes() > 0 && finder.clips_a_group_whole(rungs()[chosen]))
+      chosen = keep(finder.hardly_clipped(), fit);
     if (fit.working.took_mean_step) fit.bulk_shift = metric_.level(fit.working.mean) - bulk_level;
     return chosen;
   }

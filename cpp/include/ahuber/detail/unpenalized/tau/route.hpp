@@ -88,26 +88,24 @@ class RouteFinder {
     if (count_ == 1) return pooled("ties or few rows leave no bulk to lean on");
     if (largest_over_steps(&RouteFinder::slope_drift) > least_evidence + extra_evidence_)
       return pooled("the slopes drift as tau falls");
-    if (problem_.gram->effects && !groups_share_a_spread())
-      return pooled("the absorbed groups may differ in spread");
-    const double z = ladder_.level(best_);
-    if (is_symmetric()) return {Route::symmetric, "the noise shows no skew", z};
-    if (!metric_.has_constant()) return pooled("the noise is skewed, and the model has no constant");
-
-    const double mean = spread(SpreadPass::size) / n_, response = spread(SpreadPass::size_uncapped) / n_;
-    const Vector gradient = sums_.spread.gradient(problem_, metric_);
-    const double noise = (spread(SpreadPass::size_squared) / n_ - square(mean)) / square(response) *
-                         sums_.variance_weight / n_ / freedom(problem_) * design_effect(count_ - 1, true);
-    const double margin = 2 * std::sqrt(noise);
+    const double z = ladder_.level(best_), margin = 2 * std::sqrt(gradient_noise());
     // Errors that stand apart from the bulk do not grow with its spread, and pooling them would drown the
     // slopes.
-    if (weight_apart() > std::log(n_) && margin < proportional_gradient())
-      return {Route::independent, "values that stand apart from the rest do not follow X", z, true};
-    if (problem_.gram->effects && freedom(problem_) < least_share_beside_effects * n_)
+    const auto has_gross_errors = [&] {
+      return weight_apart() > std::log(n_) && margin < proportional_gradient();
+    };
+    const RouteChoice beside_errors{Route::independent,
+                                    "values that stand apart from the rest do not follow X", z, true};
+    if (problem_.gram->effects && !groups_share_a_spread())
+      return has_gross_errors() ? beside_errors : pooled("the absorbed groups may differ in spread");
+    if (is_symmetric()) return {Route::symmetric, "the noise shows no skew", z};
+    if (!metric_.has_constant()) return pooled("the noise is skewed, and the model has no constant");
+    if (has_gross_errors()) return beside_errors;
+    if (has_small_groups())
       return pooled("the noise is skewed, and small groups hide how its spread changes");
-    if (normal_deviate(square(metric_.length(gradient)), noise, noise, metric_.slopes()) >
-        least_evidence + extra_evidence_)
+    if (spread_deviate() > least_evidence + extra_evidence_)
       return pooled("the noise is skewed, and its spread changes with X");
+    const Vector gradient = sums_.spread.gradient(problem_, metric_);
     const Vector effect = metric_.centred(rungs_.back().coefs);
     const double along_effect = std::abs(metric_.product(effect / metric_.length(effect), gradient));
     if (!(along_effect + margin < std::min(proportional_gradient(), most_spread_gradient)))
@@ -118,32 +116,40 @@ class RouteFinder {
   /// z = d log n + 5, for at most 40% of the rows. Sentinels get places of their own.
   RouteChoice pooled(const char* reason) const {
     constexpr double spare_rows = 5, most_share = 0.4;
-    const double z = metric_.slopes() * std::log(n_) + spare_rows + std::min(weight_apart(), std::log(n_));
+    const double z = metric_.slopes() * std::log(n_) + spare_rows + sentinel_places();
     return {Route::pooled, reason,
             std::max(feasible_z(problem_, metric_, std::min(z, most_share * n_)), ladder_.level(0))};
   }
 
-  /// The weight of the rows that stand far from the bulk, on one side, beyond a gap that a heavy tail seldom
-  /// has: 20 times for one row, 4.5 for two, and 3 for more.
+  /// Next to least squares: only a row that holds over half the sum of squares is clipped, and sentinels.
+  RouteChoice hardly_clipped() const {
+    return {Route::pooled, "a few rows are far noisier than the rest",
+            feasible_z(problem_, light_level + sentinel_places())};
+  }
+
+  /// The weight of the rows that stand far from the bulk on one side. An effect passes an error to the other
+  /// rows of a small group with the opposite sign, so beside those either side counts.
   double weight_apart() const {
-    constexpr double least_gap = 3, one_sided = 0.8;
-    std::vector<WeightedValue> signed_weights = sums_.above.points();
-    for (const WeightedValue& point : sums_.below.points())
-      signed_weights.push_back({point.value, -point.weight});
-    std::sort(signed_weights.begin(), signed_weights.end(),
-              [](const auto& a, const auto& b) { return a.value > b.value; });
-    signed_weights.push_back({pass_.tail.lower, 0});
-    double total = 0, net = 0, apart = 0;
-    for (std::size_t rank = 0; rank + 1 < signed_weights.size(); ++rank) {
-      total += std::abs(signed_weights[rank].weight);
-      net += signed_weights[rank].weight;
-      if (2 * total > n_ - problem_.response.tied_weight) break;
-      const double gap = signed_weights[rank].value / signed_weights[rank + 1].value;
-      if (gap > least_gap && total * std::log(gap) > std::log(sentinel_gap) &&
-          std::abs(net) > one_sided * total)
-        apart = total;
-    }
-    return apart;
+    std::vector<WeightedValue> far = sums_.above.points();
+    for (const WeightedValue& point : sums_.below.points()) far.push_back({point.value, -point.weight});
+    return detail::weight_apart(std::move(far), pass_.tail.lower, 0.5 * (n_ - problem_.response.tied_weight),
+                                has_small_groups() ? 0 : one_sided_share);
+  }
+
+  /// Whether `fit` clips nearly all of a small, noisy group. It then gives that group its median, and no test
+  /// or standard error sees the group's noise. Such a group would hold most of the spread's gradient.
+  bool clips_a_group_whole(const Solution& fit) const {
+    constexpr double least_uncapped = 0.45;
+    const Vector direction = metric_.centred(problem_.gram->solve(sums_.spread.cross));
+    // No row's part in this is much above 1.
+    const double squares = n_ * square(metric_.length(direction));
+    if (!(spread_deviate() > least_evidence + extra_evidence_) || squares > n_ - fit.inside_weight)
+      return false;
+    SpreadSupportPass pass{Matrix(direction.size(), 2), fit.tau};
+    pass.coefs << fit.coefs, direction;
+    const SpreadSupportPass::Summary sums = problem_.rows.run(pass);
+    return sums.uncapped < least_uncapped * sums.squares &&
+           sums.inside * sums.squares < least_spare_rows * sums.fourths;
   }
 
  private:
@@ -174,6 +180,23 @@ class RouteFinder {
   double sum(EvidencePass::RungSum which, Index rung) const { return sums_.rungs(which, rung); }
   double spread(SpreadPass::Sum which) const { return sums_.spread.sums[which]; }
   double clipped_weight(Index rung) const { return n_ - rungs_[rung].inside_weight; }
+
+  double sentinel_places() const { return std::min(weight_apart(), std::log(n_)); }
+  bool has_small_groups() const {
+    return problem_.gram->effects && freedom(problem_) < least_share_beside_effects * n_;
+  }
+
+  /// The variance of the spread's gradient in any one direction.
+  double gradient_noise() const {
+    const double mean = spread(SpreadPass::size) / n_, response = spread(SpreadPass::size_uncapped) / n_;
+    return (spread(SpreadPass::size_squared) / n_ - square(mean)) / square(response) * sums_.variance_weight /
+           n_ / freedom(problem_) * design_effect(count_ - 1, true);
+  }
+
+  double spread_deviate() const {
+    const double noise = gradient_noise(), length = metric_.length(sums_.spread.gradient(problem_, metric_));
+    return normal_deviate(square(length), noise, noise, metric_.slopes());
+  }
 
   /// Of a rung's slopes in any one direction, over the first rung's tau^2, with the charge for clipping.
   double variance(Index rung) const {

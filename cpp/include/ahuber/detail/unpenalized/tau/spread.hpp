@@ -83,4 +83,51 @@ struct SpreadPass {
   }
 };
 
+/// How many of the rows at the far end of one direction a fit has inside tau.
+struct SpreadSupportPass {
+  /// The fit, and a direction whose fitted values, where they are positive, are g.
+  Matrix coefs;
+  double tau = infinity;
+
+  struct Summary {
+    /// The sums of w g^2, of that inside tau and within the cap, and of w g^4.
+    double squares = 0, inside = 0, uncapped = 0, fourths = 0;
+
+    void merge(const Summary& other) {
+      squares += other.squares;
+      inside += other.inside;
+      uncapped += other.uncapped;
+      fourths += other.fourths;
+    }
+    template <class Archive>
+    void fields(Archive& archive) {
+      archive(squares, inside, uncapped, fourths);
+    }
+  };
+
+  static Summary start(Index /*columns*/) { return {}; }
+  static PassCost cost(Index /*columns*/) { return {2, 0}; }
+
+  void add(Block& block, Summary& summary) const {
+    double* fitted = block.scratch(2);
+    block.multiply(coefs, fitted);
+    Doubles squares = Doubles::zero(), inside = squares, uncapped = squares, fourths = squares;
+    for (Index row = 0; row < block.size; row += Doubles::width) {
+      const Doubles w = Doubles::load(block.weights + row);
+      const Doubles g = max(where_weighted(w, Doubles::load(fitted + block.stride + row)), Doubles::zero());
+      squares += w * g * g;
+      const Doubles residual = Doubles::load(block.y + row) - Doubles::load(fitted + row);
+      inside += HuberLoss{tau}.curvature(residual, w * g * g);
+      uncapped += HuberLoss{spread_cap_in_taus * tau}.curvature(residual, w * g * g);
+      fourths += w * g * g * g * g;
+    }
+    summary.merge({squares.sum(), inside.sum(), uncapped.sum(), fourths.sum()});
+  }
+
+  template <class Archive>
+  void fields(Archive& archive) {
+    archive(coefs, tau);
+  }
+};
+
 }  // namespace ahuber::detail
