@@ -295,6 +295,7 @@ def main(argv: list[str] | None = None) -> None:
     settings = parser.parse_args(argv)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="sklearn")
+        warnings.simplefilter("ignore", ah.MeanShiftWarning)
         warnings.filterwarnings("ignore", "Mean of empty|All-NaN")
         for part in settings.only:
             PARTS[part](settings)

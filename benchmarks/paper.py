@@ -8,6 +8,7 @@ FILE is a CSV table with the KRT19 protein level first and one column for each g
 from __future__ import annotations
 
 import argparse
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -169,6 +170,7 @@ def main() -> None:
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     settings = parser.parse_args()
+    warnings.simplefilter("ignore", ah.MeanShiftWarning)
     for part in settings.only:
         PARTS[part](settings)
 

@@ -275,6 +275,7 @@ def main(argv: list[str] | None = None) -> dict[str, dict[str, float]]:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     settings = parser.parse_args(argv or [])
     warnings.filterwarnings("ignore", module="skglm|numba")
+    warnings.simplefilter("ignore", ah.MeanShiftWarning)
     times: dict[str, dict[str, float]] = {}
     for part in settings.only:
         times |= PARTS[part](settings)

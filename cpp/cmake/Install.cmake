@@ -15,7 +15,7 @@ configure_package_config_file(
   cpp/cmake/ahuberConfig.cmake.in "${PROJECT_BINARY_DIR}/ahuberConfig.cmake"
   INSTALL_DESTINATION "${package_directory}" PATH_VARS bundled_eigen_directory)
 write_basic_package_version_file(
-  "${PROJECT_BINARY_DIR}/ahuberConfigVersion.cmake" COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+  "${PROJECT_BINARY_DIR}/ahuberConfigVersion.cmake" COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(
   FILES "${PROJECT_BINARY_DIR}/ahuberConfig.cmake" "${PROJECT_BINARY_DIR}/ahuberConfigVersion.cmake"
         cpp/cmake/ahuberEigen.cmake

@@ -111,3 +111,9 @@ def test_a_multi_index_gives_a_factor_for_each_level(data):
     labels = data[["firm", "g"]]
     found = ah.fit(data.x, data.y, absorb=pd.MultiIndex.from_frame(labels))
     assert_allclose(found.coef, ah.fit(data.x, data.y, absorb=labels).coef)
+
+
+def test_a_polars_name_is_no_pattern(data):
+    counts = [None, *data.k[1:].tolist()]
+    fit = ah.fit_formula("y ~ `^k$`", pl.DataFrame({"y": data.y.to_numpy(), "^k$": counts}))
+    assert_allclose(fit.coef, ah.fit_formula("y ~ k", data[1:]).coef)

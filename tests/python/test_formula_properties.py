@@ -3,6 +3,7 @@
 Run this file with a count, such as 5000, to try more of them and to print how each ended.
 """
 
+import itertools
 import pickle
 import sys
 import warnings
@@ -271,7 +272,10 @@ def test_a_slip_gives_a_fit_or_a_message(seed):
 
 if __name__ == "__main__":
     seeds = range(int(sys.argv[1]))
-    outcomes = Counter(
-        check(seed).partition(":")[0] for seed in seeds for check in (check_valid, check_mistyped)
-    )
+    outcomes = Counter()
+    for seed, check in itertools.product(seeds, (check_valid, check_mistyped)):
+        try:
+            outcomes[check(seed).partition(":")[0]] += 1
+        except Exception as error:
+            outcomes[f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"] += 1
     print(*(f"{count:6} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")

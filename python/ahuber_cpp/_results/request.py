@@ -80,7 +80,7 @@ def _is_dated(level: Any) -> bool:
 def _periods(time: Any, rows: int, index: Any) -> np.ndarray:
     """Return codes that rise with time. Ordered categories keep their own order."""
     codes, (levels,), _ = encode_labels(time, "time", rows, index, most=1)
-    dtype = getattr(label_columns(time, "time", rows)[0][1], "dtype", None)
+    dtype: Any = getattr(label_columns(time, "time", rows)[0][1], "dtype", None)
     if hasattr(dtype, "categories") and getattr(dtype, "ordered", type(dtype).__name__ == "Enum"):
         return np.asarray(known_codes(levels, np.asarray(dtype.categories), "time")[codes[:, 0]])
     if isinstance(levels[0], str):

@@ -127,7 +127,8 @@ class Evaluation:
         metadata = getattr(value, "__formulaic_metadata__", None)
         value = value if metadata is None else value.__wrapped__
         if isinstance(value, Category):
-            return value._replace(values=self._column(value.values).array)
+            levels = None if value.levels is None else list(value.levels)
+            return value._replace(values=self._column(value.values).array, levels=levels)
         if isinstance(value, np.ndarray) and value.ndim == 2:
             value = dict(
                 zip(getattr(metadata, "column_names", None) or range(value.shape[1]), value.T, strict=True)

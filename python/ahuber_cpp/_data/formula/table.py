@@ -97,7 +97,8 @@ def _native(value: Any) -> Any:
         return value
     import narwhals
 
-    pandas, dtype = require("pandas"), series.dtype
+    # polars reads a name such as "^a$" as a pattern.
+    pandas, dtype, series = require("pandas"), series.dtype, series.alias("values")
     if dtype.is_integer() and series.null_count():
         # As floats, long identifiers would merge.
         return pandas.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())

@@ -125,7 +125,7 @@ class Sandwich {
 
   /// After HC3's `covariance`: the count of the rows of leverage one, and their part of H.
   Index pinned_rows() const { return pinned_rows_; }
-  Matrix pinned_gram() { return rows_.run(PinnedPass{{}, scores_, whitener_}).gram; }
+  Matrix pinned_gram() { return rows_.run(PinnedPass{scores_, whitener_}).gram; }
 
   /// After `covariance`: the parameters that few rows or clusters may be behind.
   std::vector<Index> suspects() const {

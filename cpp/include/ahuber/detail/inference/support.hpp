@@ -112,9 +112,13 @@ struct RowSupportPass {
 };
 
 /// The part of the Hessian that is of the rows of leverage one.
-struct PinnedPass : GramPass {
+struct PinnedPass {
   Scores scores;
   DesignMatrix whitener;
+
+  using Summary = GramPass::Summary;
+  static Summary start(Index columns) { return GramPass::start(columns); }
+  static PassCost cost(Index columns) { return GramPass::cost(columns); }
 
   void add(Block& block, Summary& summary) const {
     double *weights = block.scratch(2), *forms = weights + block.stride;
@@ -126,7 +130,7 @@ struct PinnedPass : GramPass {
       where_at_most(Doubles::all(1 - least_freedom), leverage, scores.curvature(residual, weight))
           .store(weights + row);
     }
-    block.add_gram(weights, precision, summary.gram);
+    block.add_gram(weights, Precision::full, summary.gram);
   }
 
   template <class Archive>

@@ -36,7 +36,8 @@ class GramModel {
       design_.col(column) *= std::sqrt(static_cast<double>(cols_)) / units_[column];
     }
     weights_.head(cols_).setConstant(1 / static_cast<double>(cols_));
-    columns_.emplace(DenseView<double>{design_.data(), cols_, cols_, 1, cols_});
+    columns_ =
+        std::make_unique<DenseColumns<double>>(DenseView<double>{design_.data(), cols_, cols_, 1, cols_});
   }
 
   /// To be called before the first step, and when the penalty has changed.
@@ -100,7 +101,7 @@ class GramModel {
   Vector y_, weights_, units_ = Vector(cols_);
   Matrix design_;
   ColumnTransform transform_;
-  std::optional<DenseColumns<double>> columns_;
+  std::unique_ptr<DenseColumns<double>> columns_;
   std::unique_ptr<PathSolver> solver_;
 };
 
