@@ -178,6 +178,13 @@ def test_a_small_noisy_group_keeps_the_size_of_its_test(size, spread, tau):
     assert tau == "classical" or np.isfinite(pvalues).mean() > 0.98
 
 
+def test_a_slope_that_is_skewed_from_row_to_row_keeps_its_mean():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((500, 5))
+    Y = X[:, :1] * rng.lognormal(0, 1.5, (500, 500))
+    assert ah.fit(X, Y).coef[:, 0].mean() == pytest.approx(np.exp(1.5**2 / 2), rel=0.06)
+
+
 def test_a_sampled_start_changes_no_result():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((80_000, 3))

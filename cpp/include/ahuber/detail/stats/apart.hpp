@@ -39,19 +39,19 @@ inline Sentinels find_sentinels(const std::vector<WeightedValue>& falling, doubl
 }
 
 /// The weight of the rows beyond a gap that a heavy tail seldom has: 20 times for one row, 4.5 for two, and 3
-/// for more. `far` holds the magnitudes above `floor`, with weights that count rows and have the values'
+/// for more. `distant` holds the magnitudes above `floor`, with weights that count rows and have the values'
 /// signs. The rows must weigh at most `most`, and their net sign be at least the share `one_sided` of them.
-inline double weight_apart(std::vector<WeightedValue> far, double floor, double most,
+inline double weight_apart(std::vector<WeightedValue> distant, double floor, double most,
                            double one_sided = one_sided_share) {
   constexpr double least_gap = 3;
-  std::sort(far.begin(), far.end(), [](const auto& a, const auto& b) { return a.value > b.value; });
-  far.push_back({floor, 0});
+  std::sort(distant.begin(), distant.end(), [](const auto& a, const auto& b) { return a.value > b.value; });
+  distant.push_back({floor, 0});
   double total = 0, net = 0, apart = 0;
-  for (std::size_t rank = 0; rank + 1 < far.size(); ++rank) {
-    total += std::abs(far[rank].weight);
-    net += far[rank].weight;
+  for (std::size_t rank = 0; rank + 1 < distant.size(); ++rank) {
+    total += std::abs(distant[rank].weight);
+    net += distant[rank].weight;
     if (total > most) break;
-    const double gap = far[rank].value / far[rank + 1].value;
+    const double gap = distant[rank].value / distant[rank + 1].value;
     if (gap > least_gap && total * std::log(gap) > std::log(sentinel_gap) &&
         std::abs(net) >= one_sided * total)
       apart = total;

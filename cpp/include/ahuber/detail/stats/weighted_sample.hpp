@@ -82,13 +82,13 @@ class WeightedSample {
 
   /// The count of such a sample's rows that stand apart on one side, further than `floor` from the centre.
   double rows_apart(double centre, double floor, double n, double tied) const {
-    std::vector<WeightedValue> far;
+    std::vector<WeightedValue> distant;
     for (Index row = 0; row < values_.size(); ++row) {
       const double value = values_[row] - centre;
       if (std::abs(value) > floor && weights_[row] > 0)
-        far.push_back({std::abs(value), std::copysign(n * weights_[row], value)});
+        distant.push_back({std::abs(value), std::copysign(n * weights_[row], value)});
     }
-    return weight_apart(std::move(far), floor, 0.5 * (n - tied));
+    return weight_apart(std::move(distant), floor, 0.5 * (n - tied));
   }
 
   /// The mean step of a fit at `tau`: sentinels stay at that cap, and the rest is clipped at `light_level`.

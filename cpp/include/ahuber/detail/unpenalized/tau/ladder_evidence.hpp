@@ -52,6 +52,10 @@ struct EvidencePass {
     Histogram above, below;
     /// For each step, the clusters' sums of w a and of w g a. Empty without clusters.
     Matrix clusters;
+    /// With c the sign of a residual beyond the spread's cap, and otherwise 0: X'Wc, and the sums of w c and
+    /// w |c|.
+    Matrix far_cross;
+    double far_net = 0, far_weight = 0;
 
     void merge(const Summary& other) {
       rungs += other.rungs;
@@ -59,6 +63,9 @@ struct EvidencePass {
       variance_weight += other.variance_weight;
       above.merge(other.above);
       below.merge(other.below);
+      far_cross += other.far_cross;
+      far_net += other.far_net;
+      far_weight += other.far_weight;
       if (clusters.size() == 0) {
         clusters = other.clusters;
       } else if (other.clusters.size() > 0) {
@@ -67,7 +74,7 @@ struct EvidencePass {
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(rungs, spread, variance_weight, above, below, clusters);
+      archive(rungs, spread, variance_weight, above, below, clusters, far_cross, far_net, far_weight);
     }
   };
 
@@ -77,7 +84,8 @@ struct EvidencePass {
             0,
             Histogram(tail),
             Histogram(tail),
-            {}};
+            {},
+            Matrix::Zero(columns, 1)};
   }
   PassCost cost(Index columns) const { return {coefs.cols() + 2, columns}; }
 
@@ -150,18 +158,27 @@ struct EvidencePass {
     }
   }
 
-  /// `values` holds the last rung's fitted values, and has room for one more row vector.
+  /// `values` holds the last rung's fitted values, and has room for two more row vectors.
   void add_residuals(Block& block, double* values, Summary& summary) const {
-    double* negated = values + block.stride;
-    Doubles variance_weight = Doubles::zero();
+    double *negated = values + block.stride, *signs = negated + block.stride;
+    const Doubles cap = Doubles::all(spread.cap);
+    Doubles variance_weight = Doubles::zero(), net = variance_weight, beyond = net;
     for (Index row = 0; row < block.size; row += Doubles::width) {
       const Doubles w = Doubles::load(block.weights + row);
       const Doubles residual = where_weighted(w, Doubles::load(block.y + row) - Doubles::load(values + row));
       variance_weight += variance_weight_of(w);
+      const Doubles sign =
+          where_at_most(cap, residual, w) - where_at_most(cap, Doubles::zero() - residual, w);
+      net += sign;
+      beyond += abs(sign);
+      sign.store(signs + row);
       residual.store(values + row);
       (Doubles::zero() - residual).store(negated + row);
     }
     summary.variance_weight += variance_weight.sum();
+    summary.far_net += net.sum();
+    summary.far_weight += beyond.sum();
+    block.add_cross(signs, summary.far_cross);
     summary.above.add(values, block.weights, block.size);
     summary.below.add(negated, block.weights, block.size);
     spread.add(block, values, summary.spread);

@@ -53,7 +53,7 @@ class DefaultRule {
     if (choice.route == Route::independent && !choice.gross_errors && moves_a_group(fit.working.mean))
       chosen = keep(finder.pooled("the noise is skewed, and some groups show little of its tail"), fit);
     if (metric_.slopes() > 0 && finder.clips_a_group_whole(rungs()[chosen]))
-      chosen = keep(finder.hardly_clipped(), fit);
+      chosen = keep(finder.hardly_clipped("a few rows are far noisier than the rest"), fit);
     if (fit.working.took_mean_step) fit.bulk_shift = metric_.level(fit.working.mean) - bulk_level;
     return chosen;
   }

@@ -86,6 +86,7 @@ class RouteFinder {
   RouteChoice choose() const {
     if (metric_.slopes() == 0) return {Route::pooled, "the model has no slopes", ladder_.level(0)};
     if (count_ == 1) return pooled("ties or few rows leave no bulk to lean on");
+    if (tails_follow_columns()) return hardly_clipped("the side of the long tail changes with X");
     if (largest_over_steps(&RouteFinder::slope_drift) > least_evidence + extra_evidence_)
       return pooled("the slopes drift as tau falls");
     const double z = ladder_.level(best_), margin = 2 * std::sqrt(gradient_noise());
@@ -122,17 +123,17 @@ class RouteFinder {
   }
 
   /// Next to least squares: only a row that holds over half the sum of squares is clipped, and sentinels.
-  RouteChoice hardly_clipped() const {
-    return {Route::pooled, "a few rows are far noisier than the rest",
-            feasible_z(problem_, light_level + sentinel_places())};
+  RouteChoice hardly_clipped(const char* reason) const {
+    return {Route::pooled, reason, feasible_z(problem_, light_level + sentinel_places())};
   }
 
   /// The weight of the rows that stand far from the bulk on one side. An effect passes an error to the other
   /// rows of a small group with the opposite sign, so beside those either side counts.
   double weight_apart() const {
-    std::vector<WeightedValue> far = sums_.above.points();
-    for (const WeightedValue& point : sums_.below.points()) far.push_back({point.value, -point.weight});
-    return detail::weight_apart(std::move(far), pass_.tail.lower, 0.5 * (n_ - problem_.response.tied_weight),
+    std::vector<WeightedValue> distant = sums_.above.points();
+    for (const WeightedValue& point : sums_.below.points()) distant.push_back({point.value, -point.weight});
+    return detail::weight_apart(std::move(distant), pass_.tail.lower,
+                                0.5 * (n_ - problem_.response.tied_weight),
                                 has_small_groups() ? 0 : one_sided_share);
   }
 
@@ -271,6 +272,20 @@ class RouteFinder {
     const double share = between / (spread(SpreadPass::size_squared) - n_ * square(mean));
     const double error = chance * std::sqrt(2 / static_cast<double>(layout.groups));
     return share + least_evidence * error - chance < most_spread_between * std::max(1 - chance, 0.0);
+  }
+
+  /// Whether far residuals fall on both sides and X tells which, as when a slope is skewed from row to row.
+  /// Their excess is then part of the slopes, and would cancel in a pool.
+  bool tails_follow_columns() const {
+    constexpr double most_net = 0.6001, least_explained = 0.9, evidence = 4;
+    // Truncated rows miss the fit on the side that X tells, and there that is the error.
+    if (!problem_.rows.coordinates().bounds.empty()) return false;
+    const double weight = sums_.far_weight, d = metric_.slopes();
+    if (!(std::abs(sums_.far_net) < most_net * weight)) return false;
+    // By chance this is chi-squared, and with signs that X foretells it is about their count.
+    const double explained = square(n_ * metric_.length(problem_.gram->solve(sums_.far_cross))) / weight;
+    const double chance = (d + evidence * std::sqrt(2 * d)) * sums_.variance_weight / n_;
+    return explained > std::max(least_explained * weight, chance * design_effect(count_ - 1, true));
   }
 
   bool is_symmetric() const {
