@@ -94,7 +94,9 @@ def test_the_table_ranks_the_responses():
     assert_array_equal(
         table.loc["gene 3", ["lower 90%", "upper 90%"]], inference["gene 3"].conf_int(0.9)["a"]
     )
-    assert inference.contrast("a").table(level=0.9).to_frame().equals(table)
+    # A contrast sums the same terms in another order, so with vector instructions the last bit may differ.
+    contrast = inference.contrast("a").table(level=0.9).to_frame()
+    pd.testing.assert_frame_equal(contrast, table, rtol=1e-13, atol=0)
     with pytest.raises(ValueError, match="one parameter"):
         inference.table()
 
