@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ahuber/detail/unpenalized/tau/slope_metric.hpp"
+#include "ahuber/model/huber_loss.hpp"
 
 namespace ahuber::detail {
 
