@@ -15,7 +15,7 @@ from ._data.formula.table import Table, names_among
 from ._data.frames import NamedMatrix
 from ._data.inputs import as_vector
 from ._data.labels import encode_labels, listed
-from ._data.sparse import is_sparse
+from ._data.sparse import as_dense
 from ._errors import AliasedWarning, MeanShiftWarning, substituting, warn
 from ._fit import fit
 from ._optional import require
@@ -209,7 +209,7 @@ def _relation(
     """
     weights = options.get("weights")
     values = X.values if weights is None else X.values[weights > 0]
-    low, high = (np.ravel(end.toarray() if is_sparse(end) else end) for end in (values.min(0), values.max(0)))
+    low, high = (as_dense(end).ravel() for end in (values.min(0), values.max(0)))
     ranges = np.where(high > low, high - low, np.where(high == 0, 1.0, np.abs(high)))
     multipliers = np.zeros(len(X.columns))
     multipliers[aliased] = np.random.default_rng(0).uniform(1, 2, len(aliased)) / ranges[aliased]

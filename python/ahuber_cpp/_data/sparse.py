@@ -14,6 +14,11 @@ def is_sparse(value: object) -> bool:
     return module is not None and module.issparse(value)
 
 
+def as_dense(matrix: Any, dtype: type | None = None) -> np.ndarray:
+    """Return a sparse or dense matrix as a plain array."""
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=dtype)
+
+
 def _check_indices(indices: np.ndarray, size: int, name: str, axis: str) -> None:
     if indices.ndim != 1 or indices.dtype.kind not in "iu":
         raise ValueError(

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data.formula.reading import sources
 from .._data.formula.syntax import factors_of
+from .._data.sparse import as_dense
 from .._errors import InferenceError
 from .._tuning.losses import row_shares
 from .labeled import positions
@@ -39,7 +40,7 @@ class Change:
             self.name = names[position]
             # No other column of X moves.
             self.moving: Any = [position]
-            self.values: Any = _dense(data.X[:, self.moving]).ravel().astype(np.float64)
+            self.values: Any = as_dense(data.X[:, self.moving]).ravel().astype(np.float64)
             self.levels = None
         else:
             if column not in fit._encoder.table.names:
@@ -94,7 +95,7 @@ class Change:
         if self.fit.bounds is None:
             return matrix
         lower, upper = self.fit.bounds
-        return np.clip(_dense(matrix), lower[self.moving], upper[self.moving])
+        return np.clip(as_dense(matrix), lower[self.moving], upper[self.moving])
 
     def _mean(self, change: Any, per: Any = 1.0) -> np.ndarray:
         contrast = np.zeros(len(self.fit.coef))
@@ -112,11 +113,7 @@ class Change:
         below, above = np.maximum(values - steps, least), np.minimum(values + steps, most)
         start = self._at(below)
         change = self._at(above) - start
-        local, whole = (_dense(abs(one).max(axis=0)).ravel() for one in (change, self._at(most) - start))
+        local, whole = (as_dense(abs(one).max(axis=0)).ravel() for one in (change, self._at(most) - start))
         if ((whole > 0) & ((local == 0) | (local > _JUMP * whole))).any():
             raise ValueError(f"The model jumps with {self.name!r}, so it has no slope: pass by= or values=")
         return self._mean(change, above - below)
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)

@@ -10,6 +10,7 @@ import numpy as np
 from .._data.frames import row_index
 from .._data.inputs import as_matrix, as_vector
 from .._data.labels import by_label
+from .._data.sparse import as_dense
 from .labeled import positions
 
 
@@ -56,7 +57,7 @@ def read_contrasts(
         matrix = np.array(weighted, dtype=np.float64)
         return Contrasts(matrix, [_spelt(row, names) for row in matrix])
     matrix = as_matrix(by_label(rows, argument, names, 0.0), argument)
-    matrix = np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), dtype=np.float64)
+    matrix = as_dense(matrix, np.float64)
     index = row_index(rows)
     return Contrasts(
         matrix.T if np.ndim(rows) == 1 else matrix, None if index is None else list(map(str, index))

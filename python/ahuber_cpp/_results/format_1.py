@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from .._data.sparse import as_dense
+
 _COLUMNS = ("estimate", "centre", "standard_error", "below", "above")
 # The forms were the estimate, the centre, four measures of skew, and two square roots of covariances.
 _ROOTS = 6
@@ -68,8 +70,7 @@ def contrast_estimates(inference: Any, contrasts: np.ndarray) -> dict[str, Any]:
 
 def estimates_at(inference: Any, X: Any, threads: int) -> dict[str, Any]:
     """Describe the regression function at rows."""
-    X = X if isinstance(X, np.ndarray) else X.toarray()
-    X = np.clip(np.asarray_chkfinite(X), *inference["bounds"] or (-np.inf, np.inf))
+    X = np.clip(np.asarray_chkfinite(as_dense(X)), *inference["bounds"] or (-np.inf, np.inf))
     return contrast_estimates(inference, np.c_[np.ones((len(X), int(inference["intercept"]))), X])
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data.inputs import Data
+from .._data.sparse import as_dense
 from .._fit import fit
 from .._penalized import fit_penalized
 from .._results.fit import Fit
@@ -61,8 +62,7 @@ class Refits:
         return result
 
     def _columns(self, positions: Any) -> np.ndarray:
-        block = self.data.X[:, positions]
-        block = np.asarray(block if isinstance(block, np.ndarray) else block.toarray(), dtype=np.float64)
+        block = as_dense(self.data.X[:, positions], np.float64)
         bounds = self.model.bounds
         return block if bounds is None else block.clip(bounds[0][positions], bounds[1][positions])
 

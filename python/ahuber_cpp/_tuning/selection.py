@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data.inputs import Data
+from .._data.sparse import as_dense
 from .._native import core
 from .._options import TAU_RULES, Options
 from .losses import TIE, advantage, dot, huber_loss, root_mean_square, row_shares
@@ -173,8 +174,7 @@ def _largest_whitened_entry(data: Data, fit: Any) -> float:
     def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         height = max(1, 2**20 // data.X.shape[1])
         for top in range(0, len(weights), height):
-            block = data.X[top : top + height]
-            block = np.asarray(block if isinstance(block, np.ndarray) else block.toarray(), dtype=np.float64)
+            block = as_dense(data.X[top : top + height], np.float64)
             yield np.clip(block, *fit.bounds) if fit.bounds else block, weights[top : top + height]
 
     centre = sum(w @ block for block, w in blocks()) * fit.fit_intercept
