@@ -28,7 +28,7 @@ inline std::uint64_t hash_entry(double value, std::uint64_t key) {
 /// The hash of `count` rows of X from `first`.
 template <class Scalar>
 std::uint64_t fingerprint_rows(const DenseView<Scalar>& x, Index first, Index count, ThreadPool& /*pool*/) {
-  constexpr Index height = 256;
+  constexpr Index height = 256, ahead = 2;
   std::vector<std::uint64_t> keys(x.cols);
   for (Index col = 0; col < x.cols; ++col) keys[col] = hash_at(0, col);
   std::uint64_t total = 0;
@@ -38,6 +38,10 @@ std::uint64_t fingerprint_rows(const DenseView<Scalar>& x, Index first, Index co
     for (Index col = 0; col < x.cols && x.row_stride == 1; ++col) {
       const Scalar* values = x.at(top, col);
       const std::uint64_t key = keys[col];
+      // A short run ends before the hardware sees it coming.
+      for (Index row = 0; row < rows; row += 64 / static_cast<Index>(sizeof(Scalar)))
+        prefetch(values, row + (col + ahead < x.cols ? ahead * x.col_stride
+                                                     : (ahead - x.cols) * x.col_stride + height));
       for (Index row = 0; row < rows; ++row) sums[row] += hash_entry(values[row], key);
     }
     for (Index row = 0; row < rows; ++row) {

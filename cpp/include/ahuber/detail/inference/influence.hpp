@@ -28,8 +28,7 @@ inline Matrix influence_matrix(const UnpenalizedProblem& problem, const SlopeMet
   fall += rate / scores.n * bread.cross.col(1);
   ThreadPool& pool = problem.rows.pool();
   const Matrix least_squares = problem.gram->factor.inverse(pool);
-  // The sum of w x x' psi / tau over the rows inside tau.
-  const Matrix lean = (bread.tilted - bread.hessian).selfadjointView<Eigen::Upper>();
+  const Matrix lean = bread.lean.selfadjointView<Eigen::Upper>();
   Matrix pooled = huber + rate * product(least_squares, product(lean, huber, pool), pool);
   pooled -= pooling.share.lazyProduct(huber.transpose().lazyProduct(fall).eval().transpose());
   map << retain(pooling, metric, pooled, least_squares), least_squares,

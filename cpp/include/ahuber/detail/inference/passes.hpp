@@ -20,9 +20,8 @@ struct BreadPass {
 
   struct Summary {
     Matrix hessian;
-    /// When pooled, the sum of w (1 + psi / tau) x x' over the same rows. Less H, it is what h loses as the
-    /// fit rises.
-    Matrix tilted;
+    /// When pooled, the sum of w x x' psi / tau over the same rows, which is what h loses as the fit rises.
+    Matrix lean;
     /// When corrected, the sums of w x outside tau, and of w x psi / tau inside.
     Matrix cross;
     Vector totals;
@@ -30,14 +29,14 @@ struct BreadPass {
 
     void merge(const Summary& other) {
       hessian += other.hessian;
-      tilted += other.tilted;
+      lean += other.lean;
       cross += other.cross;
       totals += other.totals;
       last_cluster = std::max(last_cluster, other.last_cluster);
     }
     template <class Archive>
     void fields(Archive& archive) {
-      archive(hessian, tilted, cross, totals, last_cluster);
+      archive(hessian, lean, cross, totals, last_cluster);
     }
   };
 
@@ -51,8 +50,8 @@ struct BreadPass {
   }
 
   void add(Block& block, Summary& summary) const {
-    double *curvatures = block.scratch(4), *tilted = curvatures + block.stride;
-    double *clipped = tilted + block.stride, *leaning = clipped + block.stride;
+    double *curvatures = block.scratch(3), *clipped = curvatures + block.stride,
+           *leaning = clipped + block.stride;
     block.residuals(scores.coefs.col(0), curvatures);
     const HuberLoss loss{scores.tau};
     const Doubles per_unit = Doubles::all(1 / scores.unit);
@@ -70,14 +69,13 @@ struct BreadPass {
       totals[fitted] += loss.curvature(residual, weight * prediction * prediction);
       totals[second] += weight * scores.weight_of_copy(weight) * score * score;
       curvature.store(curvatures + row);
-      max(curvature + lean, Doubles::zero()).store(tilted + row);
       (weight - curvature).store(clipped + row);
       lean.store(leaning + row);
     }
     for (Index sum = 0; sum < sums; ++sum) summary.totals[sum] += totals[sum].sum();
     block.add_gram(curvatures, scores.precision, summary.hessian);
-    if (summary.tilted.size() > 0) block.add_gram(tilted, scores.precision, summary.tilted);
-    if (summary.cross.size() > 0) block.add_cross(clipped, summary.cross);
+    if (summary.lean.size() > 0) block.add_gram(leaning, scores.precision, summary.lean);
+    if (summary.cross.size() > 0) block.add_cross(clipped, summary.cross, scores.precision);
     if (const std::int64_t* codes = block.data->groups) {
       codes += block.first_row;
       summary.last_cluster = std::max(summary.last_cluster, *std::max_element(codes, codes + block.count));
@@ -119,7 +117,7 @@ struct MeatPass {
   double pooled_variance = 0;
 
   struct Summary {
-    /// Gram matrices weighted by psi^2, and when pooled by c^2 and by (psi + c)^2.
+    /// Gram matrices weighted by psi^2, and when pooled by c^2 and by psi c.
     std::vector<Matrix> grams;
     /// The scores times each scalar; and times the squared residual.
     std::vector<ScoreSums> by_scalar;
@@ -157,7 +155,6 @@ struct MeatPass {
       whole.topLeftCorner(columns, columns) = grams[0];
       if (grams.size() > 1) {
         whole.block(columns, columns, columns, columns) = grams[1];
-        grams[2] = 0.5 * (grams[2] - grams[0] - grams[1]);
         whole.block(0, columns, columns, columns) = grams[2].selfadjointView<Eigen::Upper>();
       }
       Index col = size - static_cast<Index>(by_scalar.size());
@@ -184,19 +181,18 @@ struct MeatPass {
   }
 
   void add(Block& block, Summary& summary) const {
-    const Scores::Rows rows = scores.compute(block, 4);
+    const Scores::Rows rows = scores.compute(block, 4, scores.precision);
     double *weights = rows.spare + block.stride, *pinned = weights + block.stride,
            *factors = pinned + block.stride;
     if (with_skew) add_skew(block, rows, factors, summary);
     if (weigh_rows(block, rows, weights, pinned, factors, summary) && !loadings.empty())
       block.raise_to_largest(factors, loadings, summary.largest_shares.data());
-    if (with_skew && !whitener.empty()) block.add_cross(rows.spare, summary.leverage_cross);
+    if (with_skew && !whitener.empty()) block.add_cross(rows.spare, summary.leverage_cross, scores.precision);
     const double *psi = rows.parts, *c = psi + block.stride;
     for (std::size_t k = 0; k < summary.grams.size(); ++k) {
-      for (Index row = 0; row < block.size; ++row) {
-        const double value = (k != 1 ? psi[row] : 0) + (k != 0 ? c[row] : 0);
-        factors[row] = weights[row] * value * value + (k != 1 ? pinned[row] : 0);
-      }
+      const double *left = k == 1 ? c : psi, *right = k == 0 ? psi : c;
+      for (Index row = 0; row < block.size; ++row)
+        factors[row] = weights[row] * left[row] * right[row] + (k == 0 ? pinned[row] : 0);
       block.add_gram(factors, scores.precision, summary.grams[k]);
     }
     const double* scalar = rows.parts + scores.vectors() * block.stride;

@@ -60,13 +60,21 @@ struct Scores {
     /// The unweighted multipliers of x, then the scalars.
     double* parts;
     double* spare;
+    /// Of their products with X.
+    Precision products;
   };
 
-  Rows compute(Block& block, Index spare_columns) const {
+  Rows compute(Block& block, Index spare_columns, Precision products = Precision::full) const {
     const Index stride = block.stride, count = vectors() + scalars();
     double* residuals = block.scratch(coefs.cols() + count + spare_columns);
     double* parts = residuals + coefs.cols() * stride;
-    block.multiply(coefs, residuals);
+    if (products == Precision::full) {
+      block.multiply(coefs, residuals);
+    } else {
+      // The fit's own values may dwarf the residuals.
+      block.multiply(coefs.col(0), residuals);
+      if (coefs.cols() > 1) block.multiply(coefs.rightCols(coefs.cols() - 1), residuals + stride, products);
+    }
     const HuberLoss loss{tau};
     const Doubles per_unit = Doubles::all(1 / unit), per_level = Doubles::all(1 / level_unit),
                   per_n = Doubles::all(1 / n);
@@ -93,7 +101,7 @@ struct Scores {
       ((e - s - s * (h - one)) * per_n).store(parts + 2 * stride + row);
       (fitted(3) * (own - shared) * per_n).store(parts + 3 * stride + row);
     }
-    return {residuals, parts, parts + count * stride};
+    return {residuals, parts, parts + count * stride, products};
   }
 
   template <class Archive>
@@ -123,14 +131,17 @@ struct ScoreSums {
       if (slots != nullptr) {
         block.add_to_columns(rows.spare, slots, sums);
       } else {
-        block.add_cross(rows.spare, sums);
+        block.add_cross(rows.spare, sums, rows.products);
       }
       part += block.stride;
     }
     for (Index k = 0; k < scalars.rows(); ++k, part += block.stride) {
+      if (slots == nullptr) {
+        add_cross_product<double>({part, 1, 0}, {factors, 1, 0}, block.size, &scalars(k, 0), 0);
+        continue;
+      }
       for (Index row = 0; row < block.count; ++row) {
-        const Index slot = slots != nullptr ? slots[row] : 0;
-        if (slot >= 0) scalars(k, slot) += factors[row] * part[row];
+        if (slots[row] >= 0) scalars(k, slots[row]) += factors[row] * part[row];
       }
     }
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <limits>
 
 #include "ahuber/detail/linalg/simd.hpp"
@@ -104,36 +105,74 @@ void add_row_norms(Panel<Scalar> left, Index rows, Panel<Scalar> upper, Index fi
   });
 }
 
+/// Memory that will be read next, in runs of one double for each row. Kernels that work in the cache fetch
+/// one run each, so that the bus is not idle meanwhile.
+struct Lookahead {
+  std::uintptr_t address = 0;
+  Index runs = 0, bytes_between = 0;
+
+  /// The next run, or `otherwise`.
+  const double* take(const void* otherwise) {
+    if (runs == 0) return static_cast<const double*>(otherwise);
+    --runs;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<const double*>(
+        std::exchange(address, address + static_cast<std::uintptr_t>(bytes_between)));
+  }
+};
+
+/// `cross_kernel` meets this many columns on the left with this many on the right.
+inline constexpr int left_group = 4, right_group = accumulator_registers / left_group;
+/// Columns on the right that stay in the first cache while those on the left go by.
+inline constexpr Index strip_width = 12;
+
 template <int Lefts, int Rights, class Scalar>
-AHUBER_KERNEL void cross_kernel(Panel<Scalar> left, Panel<Scalar> right, Index rows, double* out,
-                                Index out_stride) {
+AHUBER_KERNEL void cross_kernel(const Scalar* left, Index left_stride, const Scalar* right,
+                                Index right_stride, Index rows, double* out, Index out_stride,
+                                const double* ahead) {
   using Packed = Pack<Scalar>;
   Packed sums[Rights][Lefts];
   unroll<Rights>([&](int k) { unroll<Lefts>([&](int j) { sums[k][j] = Packed::zero(); }); });
   for (Index row = 0; row < rows; row += Packed::width) {
+    prefetch(ahead, row);
     Packed values[Rights];
-    unroll<Rights>([&](int k) { values[k] = Packed::load(right.col(k) + row); });
+    unroll<Rights>([&](int k) { values[k] = Packed::load(right + k * right_stride + row).held(); });
     unroll<Lefts>([&](int j) {
-      const Packed factor = Packed::load(left.col(j) + row);
+      const Packed factor = Packed::load(left + j * left_stride + row).held();
       unroll<Rights>([&](int k) { sums[k][j] = multiply_add(values[k], factor, sums[k][j]); });
     });
   }
-  unroll<Rights>([&](int k) { unroll<Lefts>([&](int j) { out[k * out_stride + j] += sums[k][j].sum(); }); });
+  unroll<Rights>([&](int k) {
+    if constexpr (Lefts == left_group) {
+      add_four_sums(sums[k], out + k * out_stride);
+    } else {
+      unroll<Lefts>([&](int j) { out[k * out_stride + j] += sums[k][j].sum(); });
+    }
+  });
 }
 
-/// out += left' * right
+/// out += left' * right. Entry (j, k) may be left out where j > k + `diagonal`.
 template <class Scalar>
-void add_cross_product(Panel<Scalar> left, Panel<Scalar> right, Index rows, double* out, Index out_stride) {
+void add_cross_product(Panel<Scalar> left, Panel<Scalar> right, Index rows, double* out, Index out_stride,
+                       Lookahead* ahead = nullptr, Index diagonal = std::numeric_limits<int>::max()) {
   assert_padded<Scalar>(rows);
-  for (Index k = 0; k < right.cols; k += narrow_group) {
-    with_constant<narrow_group>(right.cols - k, [&](auto rights) {
-      for (Index j = 0; j < left.cols; j += wide_group) {
-        with_constant<wide_group>(left.cols - j, [&](auto lefts) {
-          cross_kernel<decltype(lefts)::value, decltype(rights)::value>(
-              left.middle(j, lefts), right.middle(k, rights), rows, out + k * out_stride + j, out_stride);
-        });
-      }
-    });
+  Lookahead none;
+  if (ahead == nullptr) ahead = &none;
+  for (Index strip = 0; strip < right.cols; strip += strip_width) {
+    const Index end = std::min(strip + strip_width, right.cols);
+    for (Index j = 0; j < std::min(left.cols, end + diagonal); j += left_group) {
+      with_constant<left_group>(left.cols - j, [&](auto lefts) {
+        for (Index k = std::max(strip, j - diagonal), count = 0; k < end; k += count) {
+          // A last column on its own would keep too few sums in flight.
+          count = end - k == right_group + 1 ? right_group - 1 : right_group;
+          with_constant<right_group>(std::min(count, end - k), [&](auto rights) {
+            cross_kernel<decltype(lefts)::value, decltype(rights)::value>(
+                left.col(j), left.stride, right.col(k), right.stride, rows, out + k * out_stride + j,
+                out_stride, ahead->take(right.col(k)));
+          });
+        }
+      });
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <type_traits>
 #include <utility>
 
 #include "ahuber/types.hpp"
@@ -41,6 +42,14 @@ struct Pack {
   static EIGEN_ALWAYS_INLINE Pack all(Scalar value) { return {Eigen::internal::pset1<Raw>(value)}; }
   static EIGEN_ALWAYS_INLINE Pack zero() { return all(0); }
   EIGEN_ALWAYS_INLINE void store(Scalar* to) const { Eigen::internal::pstoreu(to, raw); }
+  /// The same, kept in a register. Compilers tuned for no particular CPU load it again for each use.
+  EIGEN_ALWAYS_INLINE Pack held() const {
+    Raw value = raw;
+#if defined(__GNUC__) && defined(EIGEN_VECTORIZE_AVX)
+    asm("" : "+v"(value));
+#endif
+    return {value};
+  }
   EIGEN_ALWAYS_INLINE Scalar sum() const { return Eigen::internal::predux(raw); }
   EIGEN_ALWAYS_INLINE Scalar largest() const { return Eigen::internal::predux_max(raw); }
 
@@ -107,6 +116,50 @@ EIGEN_ALWAYS_INLINE Doubles load_doubles(const float* from) {
 #endif
 }
 
+/// Stores `Doubles::width` values, rounding them to floats.
+EIGEN_ALWAYS_INLINE void store_doubles(Doubles values, double* to) { values.store(to); }
+EIGEN_ALWAYS_INLINE void store_doubles(Doubles values, float* to) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  _mm256_storeu_ps(to, _mm512_cvtpd_ps(values.raw));
+#elif defined(EIGEN_VECTORIZE_AVX)
+  _mm_storeu_ps(to, _mm256_cvtpd_ps(values.raw));
+#else
+  double wide[Doubles::width];
+  values.store(wide);
+  for (Index lane = 0; lane < Doubles::width; ++lane) to[lane] = static_cast<float>(wide[lane]);
+#endif
+}
+
+/// Adds the sums of four packs to `out`. Taken together they need a third of the shuffles.
+template <class Scalar>
+EIGEN_ALWAYS_INLINE void add_four_sums(const Pack<Scalar>* packs, double* out) {
+#ifdef EIGEN_VECTORIZE_AVX
+  const auto half = [packs](int k) {
+#ifdef EIGEN_VECTORIZE_AVX512
+    if constexpr (std::is_same_v<Scalar, float>) {
+      return _mm256_add_ps(_mm512_castps512_ps256(packs[k].raw),
+                           _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(packs[k].raw), 1)));
+    } else {
+      return _mm256_add_pd(_mm512_castpd512_pd256(packs[k].raw), _mm512_extractf64x4_pd(packs[k].raw, 1));
+    }
+#else
+    return packs[k].raw;
+#endif
+  };
+  __m256d sums;
+  if constexpr (std::is_same_v<Scalar, float>) {
+    const __m256 pairs = _mm256_hadd_ps(_mm256_hadd_ps(half(0), half(1)), _mm256_hadd_ps(half(2), half(3)));
+    sums = _mm256_cvtps_pd(_mm_add_ps(_mm256_castps256_ps128(pairs), _mm256_extractf128_ps(pairs, 1)));
+  } else {
+    const __m256d first = _mm256_hadd_pd(half(0), half(1)), second = _mm256_hadd_pd(half(2), half(3));
+    sums = _mm256_add_pd(_mm256_permute2f128_pd(first, second, 0x21), _mm256_blend_pd(first, second, 0xC));
+  }
+  _mm256_storeu_pd(out, _mm256_add_pd(_mm256_loadu_pd(out), sums));
+#else
+  for (int k = 0; k < 4; ++k) out[k] += packs[k].sum();
+#endif
+}
+
 /// Transposes a square of `width` packs in place.
 template <class Scalar>
 EIGEN_ALWAYS_INLINE void transpose(Pack<Scalar>* square) {
@@ -125,7 +178,8 @@ EIGEN_ALWAYS_INLINE void transpose(Pack<Scalar>* square) {
 }
 
 template <class Body, int... Indices>
-EIGEN_ALWAYS_INLINE void unroll(const Body& body, std::integer_sequence<int, Indices...> /*indices*/) {
+EIGEN_ALWAYS_INLINE void unroll([[maybe_unused]] const Body& body,
+                                std::integer_sequence<int, Indices...> /*indices*/) {
   (body(Indices), ...);
 }
 

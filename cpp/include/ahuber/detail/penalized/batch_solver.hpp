@@ -152,13 +152,14 @@ class BatchSolver {
     }
     for (const Index column : wanted) iterate.negative_gradient[column] = 0;
     iterate.inside = 0;
+    const double share = 1 / tiles_.repeats;
     for (std::size_t piece = 0; piece < sums.size(); ++piece) {
       const double* found = &sums[piece](0, member);
       for (const Index column : wanted) {
-        iterate.negative_gradient[column] += *found;
+        iterate.negative_gradient[column] += share * *found;
         iterate.by_split(column, tiles_.pieces[piece].split) += *found++;
       }
-      iterate.inside += sums[piece](size, member);
+      iterate.inside += share * sums[piece](size, member);
     }
     iterate.inside = std::max(iterate.inside, least_inside_rows / problem_.variance_divisor);
   }

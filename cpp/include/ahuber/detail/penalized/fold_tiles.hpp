@@ -71,8 +71,8 @@ struct PointGroup {
 /// A small X is copied once; a large one, which must be dense, is gathered again in each pass.
 class FoldTiles {
  public:
-  static bool is_copied(const Columns& columns) {
-    return columns.rows <= small_matrix_bytes / 8 / (columns.cols + 3);
+  static bool is_copied(const Columns& columns, Index times) {
+    return times * columns.rows <= small_matrix_bytes / 8 / (columns.cols + 3);
   }
 
   /// Consecutive tiles of one split. They follow from the shape, so the thread count changes no sum.
@@ -81,8 +81,9 @@ class FoldTiles {
     Range tiles;
   };
 
-  FoldTiles(const PenalizedProblem& problem, const std::vector<Split>& splits)
-      : problem_(problem),
+  FoldTiles(const PenalizedProblem& problem, const std::vector<Split>& splits, Index tests_of_each_row)
+      : repeats(static_cast<double>(tests_of_each_row)),
+        problem_(problem),
         cols_(problem.columns->cols),
         height_(cols_ <= 128 ? 256 : 128),
         stride_(height_ + line_padding),
@@ -99,7 +100,7 @@ class FoldTiles {
             {&split - splits.data(), {first + tiles * part / parts, first + tiles * (part + 1) / parts}});
       rows += count;
     }
-    if (is_copied(*problem.columns)) copy();
+    if (is_copied(*problem.columns, tests_of_each_row)) copy();
   }
 
   /// Calls `visit(piece's index, tile, fitted)` for every tile. `fitted` has room for a `PointGroup`'s
@@ -119,16 +120,14 @@ class FoldTiles {
   std::vector<Matrix> grams() {
     std::vector<Matrix> sums(pieces.back().split + 1);
     problem_.pool.run(static_cast<Index>(sums.size()), [&](Index split, int worker) {
-      Matrix weighted(stride_, cols_ + 1);
+      Matrix spare(stride_, strip_width);
+      Lookahead none;
       sums[split] = Matrix::Zero(cols_ + 1, cols_ + 1);
       for (const Piece& piece : pieces) {
         for (Index index = piece.tiles.begin; piece.split == split && index < piece.tiles.end; ++index) {
           const Tile part = tile(index, worker);
-          const Vector roots = VectorView(part.weights(), part.size).cwiseSqrt();
-          for (Index column = 0; column <= cols_; ++column)
-            weighted.col(column).head(part.size) =
-                VectorView(part.data + column * stride_, part.size).cwiseProduct(roots);
-          add_gram(panel_of(weighted), part.size, sums[split], problem_.pool, false);
+          add_weighted_gram<double>({part.data, cols_ + 1, stride_}, part.weights(), part.size, spare.data(),
+                                    sums[split], none, problem_.pool);
           problem_.pool.poll();
         }
       }
@@ -136,6 +135,8 @@ class FoldTiles {
     return sums;
   }
 
+  /// How many splits test each row. A sum over the tiles counts it so often.
+  const double repeats;
   std::vector<Piece> pieces;
   /// The count of test rows.
   Index rows = 0;

@@ -13,11 +13,11 @@ namespace ahuber::detail {
 /// exact at tau = inf: the split's gradient and Gram matrix are the totals less those of its test rows.
 class TallFolds final : public FoldPaths {
  public:
-  /// The penalty must be convex, and the splits must share their truncation and test each row once.
+  /// The penalty must be convex, and the splits must share their truncation and test each row equally often.
   static bool suits(const PenalizedProblem& problem, const std::vector<Split>& splits,
                     const PathSettings& settings) {
     constexpr double least_rows = 1000, rows_per_column = 20;
-    constexpr std::size_t most_splits = 20;
+    constexpr std::size_t most_splits = 50;
     const Columns& columns = *problem.columns;
     const double rows = std::min(problem.variance_divisor, static_cast<double>(columns.rows));
     if (problem.variance_divisor < least_rows || rows < rows_per_column * static_cast<double>(columns.cols))
@@ -25,25 +25,24 @@ class TallFolds final : public FoldPaths {
     if (!settings.penalty.is_convex() || settings.solver != Solver::automatic) return false;
     if (problem.truncation.scales < infinity || splits.size() < 2 || splits.size() > most_splits)
       return false;
-    if (!columns.is_dense() && !FoldTiles::is_copied(columns)) return false;
+    const Index repeats = tests_of_each_row(problem, splits);
+    if (repeats == 0 || (!columns.is_dense() && !FoldTiles::is_copied(columns, repeats))) return false;
     // Each model holds its factor, copies of that factor's columns, and the factor of the active ones.
     const Index model_bytes = 24 * static_cast<Index>(splits.size() + 1) * columns.cols * columns.cols;
-    if (model_bytes >
-        (columns.bytes() > 2 * small_matrix_bytes ? columns.bytes() / 6 : 2 * small_matrix_bytes))
-      return false;
-    return tests_each_row_once(problem, splits);
+    return model_bytes <=
+           (columns.bytes() > 2 * small_matrix_bytes ? columns.bytes() / 6 : 2 * small_matrix_bytes);
   }
 
   TallFolds(const PenalizedProblem& problem, const std::vector<Split>& splits, const PathSettings& folds,
             const PathSettings& whole, bool with_mean_step)
       : FoldPaths(problem, splits, folds, whole, with_mean_step),
         cols_(problem.columns->cols),
-        tiles_(problem, splits),
+        tiles_(problem, splits, tests_of_each_row(problem, splits)),
         models_(folds_ + 1),
         training_weights_(folds_) {
     std::vector<Matrix> grams = tiles_.grams();
     Matrix total = Matrix::Zero(cols_ + 1, cols_ + 1);
-    for (const Matrix& gram : grams) total += gram;
+    for (const Matrix& gram : grams) total += gram / tiles_.repeats;
     problem.pool.run(folds_ + 1, [&](Index fold, int) {
       Matrix gram = total;
       if (fold < folds_) gram -= std::exchange(grams[fold], Matrix());
@@ -82,19 +81,22 @@ class TallFolds final : public FoldPaths {
   bool resumes_freely() const override { return false; }
 
  private:
-  static bool tests_each_row_once(const PenalizedProblem& problem, const std::vector<Split>& splits) {
-    std::vector<bool> tested(problem.columns->rows);
+  /// Zero unless all the rows that have weight are tested equally often, by splits that train on the rest.
+  static Index tests_of_each_row(const PenalizedProblem& problem, const std::vector<Split>& splits) {
+    Indices tests(problem.columns->rows, 0);
+    std::vector<const Split*> last(tests.size(), nullptr);
     for (const Split& split : splits) {
-      if (split.train) return false;
+      if (split.train) return 0;
       for (const Index row : split.test) {
-        if (tested[row]) return false;
-        tested[row] = true;
+        if (std::exchange(last[row], &split) == &split) return 0;
+        ++tests[row];
       }
     }
+    const Index most = *std::max_element(tests.begin(), tests.end());
     for (Index row = 0; row < problem.columns->rows; ++row) {
-      if (!tested[row] && problem.weights[row] > 0) return false;
+      if (tests[row] != most && problem.weights[row] > 0) return 0;
     }
-    return true;
+    return most;
   }
 
   double restart() override {
@@ -191,7 +193,8 @@ class TallFolds final : public FoldPaths {
       const PointGroup group(points_.back(), first, count);
       tiles_.for_each([&](Index, const Tile& tile, Matrix& fitted) {
         tile.multiply(group.columns, group.coefs, {fitted.data(), fitted.rows(), count});
-        if (first == points.begin) std::copy_n(tile.weights(), tile.count, &weights[tile.offset]);
+        if (first == points.begin)
+          weights.segment(tile.offset, tile.count) = VectorView(tile.weights(), tile.count) / tiles_.repeats;
         for (Index member = 0; member < count; ++member)
           residuals[member].segment(tile.offset, tile.count) =
               VectorView(tile.y(), tile.count) - fitted.col(member).head(tile.count);

@@ -13,6 +13,11 @@ namespace ahuber::detail {
 /// Single precision halves the cost of products that only precondition a solver.
 enum class Precision : std::uint8_t { full, single };
 
+/// `value` in the rows that have any weight. The others may hold anything.
+EIGEN_ALWAYS_INLINE Doubles where_weighted(Doubles weight, Doubles value) {
+  return where_at_most(Doubles::all(std::numeric_limits<double>::denorm_min()), weight, value);
+}
+
 /// A matrix in the form and precision in which a design reads it. One of the two is empty.
 struct DesignMatrix {
   Matrix full;
@@ -47,10 +52,17 @@ class Block {
   virtual void multiply(const Matrix& coefs, double* out) = 0;
   /// sums += X' values, for as many row vectors as `sums` has columns.
   virtual void add_cross(const double* values, Matrix& sums) = 0;
+  /// The same two in single precision, where the design gains by that. `values` must be in its range.
+  void multiply(const Matrix& coefs, double* out, Precision precision) {
+    precision == Precision::single ? multiply_singles(coefs, out) : multiply(coefs, out);
+  }
+  void add_cross(const double* values, Matrix& sums, Precision precision) {
+    precision == Precision::single ? add_cross_singles(values, sums) : add_cross(values, sums);
+  }
   /// Adds values_i x_i to column `slots[i]` of `sums`, for each row whose slot is not negative.
   virtual void add_to_columns(const double* values, const Index* slots, Matrix& sums) = 0;
   /// Adds X' diag(row_weights) X to the upper triangle of `gram`; the lower one is left undefined.
-  /// The weights must not be negative, and must be zero in the padding.
+  /// The weights must be zero in the padding.
   virtual void add_gram(const double* row_weights, Precision precision, Matrix& gram) = 0;
   /// out_i = x_i' A^-1 x_i, given the design's `whitener` of A.
   virtual void leverages(const DesignMatrix& whitener, double* out) = 0;
@@ -61,11 +73,10 @@ class Block {
   /// out = y - X coefs, with the rows of no weight set to zero.
   void residuals(const Matrix& coefs, double* out) {
     multiply(coefs, out);
-    const Doubles least = Doubles::all(std::numeric_limits<double>::denorm_min());
     for (double* column = out; column != out + coefs.cols() * stride; column += stride) {
       for (Index row = 0; row < size; row += Doubles::width) {
         const Doubles residual = Doubles::load(y + row) - Doubles::load(column + row);
-        where_at_most(least, Doubles::load(weights + row), residual).store(column + row);
+        where_weighted(Doubles::load(weights + row), residual).store(column + row);
       }
     }
   }
@@ -107,6 +118,8 @@ class Block {
 
  protected:
   virtual void load_design() = 0;
+  virtual void multiply_singles(const Matrix& coefs, double* out) { multiply(coefs, out); }
+  virtual void add_cross_singles(const double* values, Matrix& sums) { add_cross(values, sums); }
 
   template <class Scalar>
   static Scalar* reserve(Eigen::Matrix<Scalar, Eigen::Dynamic, 1>& buffer, Index length) {

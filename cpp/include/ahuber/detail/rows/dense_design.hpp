@@ -49,7 +49,8 @@ class DenseDesign final : public Design {
     return use(std::get<DenseView<float>>(x_));
   }
 
-  void fill(Index first_row, Index count, double* tile, Index stride) const {
+  template <class Target>
+  void fill(Index first_row, Index count, Target* tile, Index stride) const {
     with_matrix([&](const auto& x) { load_tile(x, coordinates, first_row, count, tile, stride); });
   }
 
@@ -67,7 +68,7 @@ class DenseDesign final : public Design {
     void add_cross(const double* values, Matrix& sums) override {
       const Panel<double> panel{values, sums.cols(), stride};
       if (!streams(divide_up(panel.cols, 2)))
-        return add_cross_product(tile(), panel, size, sums.data(), sums.rows());
+        return add_cross_product(tile(), panel, size, sums.data(), sums.rows(), &ahead_);
       with_stream([&](auto stream) {
         for (Index k = 0; k < panel.cols; k += 2) {
           with_constant<2>(panel.cols - k, [&](auto columns) {
@@ -88,35 +89,104 @@ class DenseDesign final : public Design {
     }
 
     void add_gram(const double* row_weights, Precision precision, Matrix& gram) override {
-      const auto add = [&](auto rows) {
-        if (rows.height > 0) detail::add_gram(rows.panel, rows.height, gram, pool, false);
-      };
-      precision == Precision::single ? add(scaled_rows(singles_, row_weights))
-                                     : add(scaled_rows(doubles_, row_weights));
+      precision == Precision::single ? add_gram_of(singles(), row_weights, single_spare_, gram)
+                                     : add_gram_of(tile(), row_weights, double_spare_, gram);
     }
 
     void leverages(const DesignMatrix& whitener, double* out) override {
       if (whitener.single.size() == 0) {
         row_norms(tile(), size, whitener.full, out);
       } else {
-        const auto rows = scaled_rows(singles_, nullptr);
-        row_norms(rows.panel, rows.height, whitener.single, reserve(norms_, rows.height));
-        std::copy_n(norms_.data(), size, out);
+        float* norms = reserve(single_spare_, height<float>());
+        row_norms(singles(), height<float>(), whitener.single, norms);
+        std::copy_n(norms, size, out);
       }
       for (Index row = 0; row < count && data->partialled_forms != nullptr; ++row)
         out[row] += data->partialled_forms[first_row + row];
     }
 
     void raise_to_largest(const double* row_weights, const DesignMatrix& loadings, double* largest) override {
-      loadings.single.size() > 0 ? raise(scaled_rows(singles_, row_weights), loadings.single, largest)
-                                 : raise(scaled_rows(doubles_, row_weights), loadings.full, largest);
+      loadings.single.size() > 0
+          ? raise(weighted_rows(singles(), row_weights, single_spare_, loadings.single.cols()),
+                  loadings.single, largest)
+          : raise(weighted_rows(tile(), row_weights, double_spare_, loadings.full.cols()), loadings.full,
+                  largest);
     }
 
    private:
+    template <class Scalar>
+    using Buffer = Eigen::Matrix<Scalar, Eigen::Dynamic, 1>;
+
     void load_design() override {
       const bool kept = design_.kept_.size() > 0;
       x_ = {kept ? design_.kept_.col(first_row / design_.block_height(true)).data() : nullptr,
             design_.coordinates.size(), stride};
+      singles_.data = nullptr;
+      // A sample's blocks are evenly spaced.
+      const Index next = first_row + std::max(first_row - std::exchange(previous_row_, first_row), count);
+      ahead_ =
+          kept ? Lookahead{} : design_.with_matrix([&](const auto& x) { return lookahead(x, next, count); });
+    }
+
+    void multiply_singles(const Matrix& coefs, double* out) override {
+      if (x_.data != nullptr) return multiply(coefs, out);
+      // In y's units the coefficients may be out of range.
+      const Vector scales =
+          coefs.cwiseAbs().colwise().maxCoeff().cwiseMax(std::numeric_limits<double>::min());
+      const Eigen::MatrixXf scaled = (coefs * scales.cwiseInverse().asDiagonal()).cast<float>();
+      const Panel<float> x = singles();
+      const Index rows = height<float>();
+      float* products = reserve(single_spare_, rows * coefs.cols());
+      for_each_product(x, rows, panel_of(scaled), [=](Index row, Index col, Pack<float> value) {
+        value.store(products + col * rows + row);
+      });
+      for (Index col = 0; col < coefs.cols(); ++col, out += stride, products += rows) {
+        const Doubles scale = Doubles::all(scales[col]);
+        for (Index row = 0, end = size; row < end; row += Doubles::width)
+          (load_doubles(products + row) * scale).store(out + row);
+      }
+    }
+
+    void add_cross_singles(const double* values, Matrix& sums) override {
+      if (singles_.data == nullptr) return add_cross(values, sums);
+      float* rounded = reserve(single_spare_, singles_.stride * sums.cols());
+      for (Index col = 0; col < sums.cols(); ++col)
+        convert(values + col * stride, rounded + col * singles_.stride);
+      add_cross_product<float>(singles_, {rounded, sums.cols(), singles_.stride}, size, sums.data(),
+                               sums.rows(), &ahead_);
+    }
+
+    /// The rows with their padding.
+    template <class Scalar>
+    Index height() const {
+      return round_up(size, row_multiple<Scalar>);
+    }
+
+    template <class Scalar>
+    void convert(const double* from, Scalar* to) const {
+      for (Index row = 0, end = size; row < end; row += Doubles::width)
+        store_doubles(Doubles::load(from + row), to + row);
+      std::fill(to + size, to + height<Scalar>(), Scalar{0});
+    }
+
+    /// The tile in single precision, filled on first use.
+    Panel<float> singles() {
+      if (singles_.data != nullptr) return singles_;
+      const Index gap = height<float>() + 16;
+      float* storage = reserve(single_tile_, gap * x_.cols);
+      if (x_.data == nullptr && design_.coordinates.derived.empty()) {
+        design_.fill(first_row, count, storage, gap);
+      } else {
+        for (Index col = 0; col < x_.cols; ++col) convert(tile().col(col), storage + col * gap);
+      }
+      if (data->weights != nullptr && VectorView(weights, count).minCoeff() == 0) {
+        // A row of no weight may overflow, and zero times that is not zero.
+        constexpr float most = 1e15F;
+        Eigen::Map<Eigen::ArrayXXf, 0, Eigen::OuterStride<>> values(storage, size, x_.cols,
+                                                                    Eigen::OuterStride<>(gap));
+        values = values.min(most).max(-most);
+      }
+      return singles_ = {storage, x_.cols, gap};
     }
 
     /// Fills the tile on first use.
@@ -140,49 +210,52 @@ class DenseDesign final : public Design {
     }
 
     template <class Scalar>
-    struct ScaledRows {
+    struct WeightedRows {
       Panel<Scalar> panel;
-      /// With the padding, which is zero.
+      Scalar* weights;
+      /// With the padding, whose weights are zero.
       Index height;
+      /// Room for `strip_width` more columns.
+      Scalar* spare() const { return weights + panel.stride; }
     };
 
-    /// The rows times the roots of their weights, or as they are if those are null. Rows of no weight are
-    /// left out when that saves work.
+    /// The rows, each of which is to meet this many vectors. Those of no weight are left out if that saves
+    /// work.
     template <class Scalar>
-    ScaledRows<Scalar> scaled_rows(Eigen::Matrix<Scalar, Eigen::Dynamic, 1>& buffer,
-                                   const double* row_weights) {
-      const Panel<double> x = tile();
-      const Index rows = size,
-                  gap = round_up(size, row_multiple<Scalar>) + 64 / static_cast<Index>(sizeof(Scalar));
-      Scalar* scaled = reserve(buffer, gap * x.cols);
-      Eigen::Map<Eigen::ArrayXd> roots(reserve(roots_, stride), rows);
-      if (row_weights == nullptr) {
-        roots.setOnes();
-      } else {
-        roots = Eigen::Map<const Eigen::ArrayXd>(row_weights, rows).sqrt();
+    WeightedRows<Scalar> weighted_rows(Panel<Scalar> x, const double* row_weights, Buffer<Scalar>& buffer,
+                                       Index products) {
+      // Picking a row out costs about as much as its products with this many vectors.
+      constexpr Index picking_cost = 3 * Pack<Scalar>::width;
+      Doubles weighted = Doubles::zero();
+      for (Index row = 0; row < size; row += Doubles::width)
+        weighted += where_weighted(abs(Doubles::load(row_weights + row)), Doubles::all(1));
+      const auto kept = static_cast<Index>(weighted.sum()), rows = round_up(kept, row_multiple<Scalar>);
+      const bool picks = (size - rows) * products > picking_cost * kept;
+      Scalar* scaled = reserve(buffer, x.stride * (1 + strip_width + (picks ? x.cols : 0)));
+      if (!picks) {
+        convert(row_weights, scaled);
+        return {x, scaled, size};
       }
-      const double* root = roots.data();
-      weighted_rows_.clear();
-      const Index weighted = (roots > 0).count();
-      // Picking a row out costs about as much as its products with this many columns.
-      constexpr Index picking_cost = 60;
-      const bool picks = (rows - weighted) * x.cols > picking_cost * weighted && row_weights != nullptr;
-      for (Index row = 0; row < rows && picks; ++row) {
-        if (root[row] > 0) weighted_rows_.push_back(row);
+      picked_.resize(size + 1);
+      for (Index row = 0, found = 0; row < size; ++row) {
+        picked_[found] = row;
+        found += row_weights[row] != 0 ? 1 : 0;
       }
-      const Index height = round_up(picks ? weighted : rows, row_multiple<Scalar>);
-      for (Index col = 0; col < x.cols; ++col) {
-        const double* source = x.col(col);
-        Scalar* target = scaled + col * gap;
-        if (picks) {
-          for (const Index row : weighted_rows_) *target++ = static_cast<Scalar>(source[row] * root[row]);
-        } else {
-          for (Index row = 0; row < rows; ++row) target[row] = static_cast<Scalar>(source[row] * root[row]);
-          target += rows;
-        }
-        std::fill(target, scaled + col * gap + height, Scalar{0});
-      }
-      return {{scaled, x.cols, gap}, height};
+      const auto pick = [kept, rows, picked = picked_.data()](const auto* source, Scalar* target) {
+        for (Index at = 0; at < kept; ++at) target[at] = static_cast<Scalar>(source[picked[at]]);
+        std::fill(target + kept, target + rows, Scalar{0});
+      };
+      Scalar* columns = scaled + x.stride * (1 + strip_width);
+      pick(row_weights, scaled);
+      for (Index col = 0; col < x.cols; ++col) pick(x.col(col), columns + col * x.stride);
+      return {{columns, x.cols, x.stride}, scaled, rows};
+    }
+
+    template <class Scalar>
+    void add_gram_of(Panel<Scalar> x, const double* row_weights, Buffer<Scalar>& buffer, Matrix& gram) {
+      const WeightedRows<Scalar> rows = weighted_rows(x, row_weights, buffer, x.cols / 2);
+      if (rows.height > 0)
+        add_weighted_gram(rows.panel, rows.weights, rows.height, rows.spare(), gram, ahead_, pool);
     }
 
     template <class Scalar, class Stored>
@@ -196,15 +269,17 @@ class DenseDesign final : public Design {
     }
 
     template <class Scalar, class Stored>
-    void raise(ScaledRows<Scalar> rows, const Stored& loadings, double* largest) {
+    void raise(WeightedRows<Scalar> rows, const Stored& loadings, double* largest) {
       using Packed = Pack<Scalar>;
       Poller poll(pool);
       for (Index first = 0; first < loadings.cols() && rows.height > 0; first += wide_group) {
         const Panel<Scalar> group = panel_of(loadings).middle(first, wide_group);
         Packed peaks[wide_group];
         std::fill_n(peaks, wide_group, Packed::zero());
-        for_each_product(rows.panel, rows.height, group,
-                         [&peaks](Index, Index k, Packed value) { peaks[k] = max(peaks[k], value * value); });
+        for_each_product(rows.panel, round_up(rows.height, row_multiple<Scalar>), group,
+                         [&peaks, factors = rows.weights](Index row, Index k, Packed value) {
+                           peaks[k] = max(peaks[k], Packed::load(factors + row) * value * value);
+                         });
         for (Index k = 0; k < group.cols; ++k)
           largest[first + k] = std::max<double>(largest[first + k], peaks[k].largest());
         poll(rows.panel.cols * rows.height);
@@ -213,9 +288,12 @@ class DenseDesign final : public Design {
 
     const DenseDesign& design_;
     Panel<double> x_{};
-    Vector tile_, spare_, roots_, doubles_;
-    Eigen::VectorXf singles_, norms_;
-    std::vector<Index> weighted_rows_;
+    Panel<float> singles_{};
+    Lookahead ahead_;
+    Index previous_row_ = 0;
+    Vector tile_, spare_, double_spare_;
+    Eigen::VectorXf single_tile_, single_spare_;
+    std::vector<Index> picked_;
   };
 
   MatrixView x_;

@@ -32,6 +32,8 @@ struct PassCost {
   Index products = 1;
   /// Doubles in a summary.
   Index summary_size = 0;
+  /// Of the products.
+  Precision precision = Precision::full;
 };
 
 /// Sends a request to every partition and returns the merged summary.
@@ -192,7 +194,8 @@ class PassRunner {
   typename Pass::Summary run_blocks(const Pass& pass, const std::vector<Index>& starts = {}) {
     const PassCost cost = pass.cost(columns());
     // A sample's blocks must be the same in every pass.
-    const Index height = design_->block_height(cost.products > 24 || step_ > 1);
+    const Index height =
+        design_->block_height(cost.products > 24 || cost.precision == Precision::single || step_ > 1);
     const Index blocks =
         starts.empty() ? divide_up(data_.rows(), height * step_) : static_cast<Index>(starts.size()) - 1;
     const auto start = [&](Index index) { return starts.empty() ? index * height * step_ : starts[index]; };

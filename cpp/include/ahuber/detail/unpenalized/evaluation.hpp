@@ -79,6 +79,8 @@ struct Evaluation {
   Matrix coefs;
   std::vector<Probe> probes;
   bool with_signs = false;
+  /// Of the residuals and gradients.
+  Precision precision = Precision::full;
 
   struct Summary {
     /// X'Wu for each probe, then with `with_signs` the same over the rows outside tau.
@@ -108,14 +110,15 @@ struct Evaluation {
   PassCost cost(Index columns) const {
     Index hessians = 0;
     for (const Probe& probe : probes) hessians += probe.with_hessian ? 1 : 0;
-    return {coefs.cols() + cross_columns() / 2 + hessians * columns / 2, columns * (1 + hessians * columns)};
+    return {coefs.cols() + cross_columns() / 2 + hessians * columns / 2, columns * (1 + hessians * columns),
+            precision};
   }
 
   void add(Block& block, Summary& summary) const {
     const Index count = coefs.cols();
     double* values = block.scratch(2 * count + 1);
     double* curvatures = values + 2 * count * block.stride;
-    block.multiply(coefs, values);
+    block.multiply(coefs, values, precision);
     for (Index k = 0; k < count; ++k) {
       double* fitted = values + k * block.stride;
       if (probes[k].with_hessian) {
@@ -124,12 +127,12 @@ struct Evaluation {
       }
       score_rows(block, probes[k], fitted, fitted + count * block.stride, summary.totals[k]);
     }
-    block.add_cross(values, summary.cross);
+    block.add_cross(values, summary.cross, precision);
   }
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(coefs, probes, with_signs);
+    archive(coefs, probes, with_signs, precision);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -22,6 +23,8 @@ struct SolverLimits {
   /// Once `Objective::rough_error` is under this and falling fast, the solver stops after one more step, and
   /// spends no pass on checking it.
   double unchecked = 0;
+  /// The error, in noise scales, that passes may make in the fitted values. It allows single precision.
+  double rounding = 0;
 };
 
 struct Solution {
@@ -69,10 +72,14 @@ class HuberSolver {
   /// Goes on from a finished solve to a smaller tolerance.
   void tighten(double tolerance) {
     limits_.tolerance = tolerance;
-    limits_.unchecked = 0;
+    limits_.unchecked = limits_.rounding = 0;
     rounding_guard_.set_tolerance(tolerance);
     measure_optimality();
-    if (std::exchange(stopped_after_step_, false)) {
+    const bool stepped = std::exchange(stopped_after_step_, false);
+    if (std::exchange(rounded_, false)) {
+      jump_to(solution_.coefs, solution_.tau);
+      move_ = Move::recheck;
+    } else if (stepped) {
       move_ = Move::search;
     } else if (const std::optional<Termination> reason = termination()) {
       stop(*reason);
@@ -93,6 +100,12 @@ class HuberSolver {
   Probe probe() const {
     return {trial_.tau, objective_.unit(trial_.tau), plan_.wanted(), plan_.precision(), plan_.damping()};
   }
+
+  bool allows_single_precision() const {
+    return std::numeric_limits<float>::epsilon() * rounding_guard_.terms(trial_) <
+           limits_.rounding * trial_.tau;
+  }
+  void note_single_precision() { rounded_ = true; }
 
   GroupEffects group_effects() {
     trial_.group_effects.resize(current_.group_effects.size());
@@ -126,10 +139,11 @@ class HuberSolver {
  private:
   /// How the trial point follows from the current one.
   enum class Move : std::uint8_t {
-    jump,    ///< It is kept whatever it shows.
-    search,  ///< It is part of a line search.
-    stage,   ///< It has a lower fixed tau, and so another objective.
-    none,    ///< The solver has stopped.
+    jump,     ///< It is kept whatever it shows.
+    recheck,  ///< The same, in full precision after single.
+    search,   ///< It is part of a line search.
+    stage,    ///< It has a lower fixed tau, and so another objective.
+    none,     ///< The solver has stopped.
   };
 
   /// The most that one step may multiply or divide a censored tau by grows from the first to the second.
@@ -211,7 +225,8 @@ class HuberSolver {
 
   void learn_from_step() {
     const double ratio = trial_.tau == current_.tau ? 1 : current_.tau / trial_.tau;
-    if (move_ != Move::search || std::abs(ratio - 1) > most_learnt_change) return curvature_.forget();
+    if ((move_ != Move::search && move_ != Move::recheck) || std::abs(ratio - 1) > most_learnt_change)
+      return curvature_.forget();
     Vector change = ratio * current_.negative_gradient - trial_.negative_gradient;
     if (ratio != 1) change += 0.5 * (1 - ratio) * (current_.signs + trial_.signs);
     curvature_.learn((trial_.coefs - current_.coefs) / objective_.unit(trial_.tau), std::move(change));
@@ -336,7 +351,7 @@ class HuberSolver {
   double tau_step_ = 0, stretch_ = least_stretch;
   LineSearch search_;
   Index failed_searches_ = 0;
-  bool stretched_ = false, stopped_after_step_ = false;
+  bool stretched_ = false, stopped_after_step_ = false, rounded_ = false;
   Solution solution_;
 };
 
@@ -372,6 +387,11 @@ inline void solve_together(PassRunner& rows, HuberSolver* solvers, std::size_t c
     if (active == 0) return;
     pass.coefs.resize(waiting.front()->coefs().size(), active);
     for (Index k = 0; k < active; ++k) pass.coefs.col(k) = waiting[k]->coefs();
+    const bool single = active > 1 && std::all_of(waiting.begin(), waiting.end(),
+                                                  std::mem_fn(&HuberSolver::allows_single_precision));
+    pass.precision = single ? Precision::single : Precision::full;
+    if (single)
+      std::for_each(waiting.begin(), waiting.end(), std::mem_fn(&HuberSolver::note_single_precision));
     Evaluation::Summary sums = evaluate(rows, pass, waiting);
     const auto tell = [&](Index k, int) {
       waiting[k]->tell(std::move(sums.totals[k]), sums.cross.col(k),

@@ -35,7 +35,7 @@ struct GroupGapPass {
 
   Index bins() const { return Index{octaves} << bits; }
   Summary start(Index /*columns*/) const { return {Matrix::Zero(3, 2 * bins())}; }
-  PassCost cost(Index /*columns*/) const { return {3, bins()}; }
+  PassCost cost(Index /*columns*/) const { return {3, 6 * bins()}; }
 
   void add(Block& block, Summary& summary) const {
     const int dropped = std::numeric_limits<double>::digits - 1 - bits;
@@ -45,15 +45,16 @@ struct GroupGapPass {
     const Index first_key = key(std::ldexp(1.0, least_octave)), last_bin = bins() - 1;
     double *fitted = block.scratch(2), *gaps = fitted + block.stride;
     block.multiply(coefs, fitted);
-    const double per_tau = 1 / tau;
-    for (Index row = 0; row < block.count; ++row) {
-      const double weight = block.weights[row], gap = gaps[row] * per_tau;
+    const double per_tau = 1 / tau, *y = block.y, *weights = block.weights;
+    double* const all = summary.sums.data();
+    for (Index row = 0, count = block.count; row < count; ++row) {
+      const double weight = weights[row], gap = gaps[row] * per_tau;
       const Index bin = std::min(key(gap) - first_key, last_bin);
       if (bin < 0 || weight == 0) continue;
-      double* sums = summary.sums.col(2 * bin + (gap > 0 ? 1 : 0)).data();
+      double* sums = all + 3 * (2 * bin + static_cast<Index>(bits_of(gap) >> 63));
       sums[0] += weight;
       sums[1] += weight * gap;
-      sums[2] += weight * square((block.y[row] - fitted[row]) * per_tau);
+      sums[2] += weight * square((y[row] - fitted[row]) * per_tau);
     }
   }
 

@@ -13,7 +13,7 @@ namespace ahuber::detail {
 /// The censoring levels z, rising geometrically from the tuning-free level. When most of y is one value there
 /// is no bulk to lean on, and with no slopes nothing to gain, so that level stands alone.
 inline std::vector<double> ladder_levels(const UnpenalizedProblem& problem, const SlopeMetric& metric) {
-  constexpr double widest_step = 4.5, least_span = 1.2, least_steps = 2, most_steps = 7;
+  constexpr double widest_step = 4.5, least_span = 1.2, least_steps = 2, most_steps = 4;
   constexpr double least_bulk_share = 0.6, most_bulk_share = 0.8;
   const Response& response = problem.response;
   const double first = tuning_free_z(problem, metric);
@@ -33,8 +33,12 @@ inline std::vector<double> ladder_levels(const UnpenalizedProblem& problem, cons
   if (!(free_rows > 0 && span > least_span)) return {first};
   const double steps = std::clamp(std::ceil(std::log(span) / std::log(widest_step)), least_steps, most_steps);
   std::vector<double> levels(static_cast<std::size_t>(steps) + 1, first);
+  // The variance changes most where many rows are clipped, so a long ladder takes its wide steps at the top.
+  const double growth =
+      std::pow(std::max(span / std::pow(widest_step, steps), 1.0), 2 / (steps * (steps - 1)));
+  const double last_step = std::min(std::pow(span, 1 / steps), widest_step);
   for (std::size_t rung = 1; rung < levels.size(); ++rung)
-    levels[rung] = levels[rung - 1] * std::pow(span, 1 / steps);
+    levels[rung] = levels[rung - 1] * last_step * std::pow(growth, steps - static_cast<double>(rung));
   return levels;
 }
 
@@ -51,15 +55,21 @@ class LadderSolver {
     constexpr double unchecked_share = 0.2, most_unchecked = 0.02;
     if (problem.response.weighted_rows * problem.rows.columns() > dear_entries)
       limits.unchecked = std::min(unchecked_share * statistical, most_unchecked);
+    if (problem.gram->precision == Precision::single && !limits.irls) limits.rounding = limits.tolerance;
     solvers_.reserve(levels_.size());
     for (const double z : levels_) solvers_.push_back(start_solver(problem, Threshold::censored(z), limits));
     start_on_sample(limits);
     solve_together(problem.rows, solvers_.data(), solvers_.size());
-    for (const HuberSolver& solver : solvers_) rungs_.push_back(solver.solution());
+    for (const HuberSolver& solver : solvers_) {
+      rungs_.push_back(solver.solution());
+      if (!solver.allows_single_precision()) precision_ = Precision::full;
+    }
   }
 
   /// From the largest tau down.
   const std::vector<Solution>& rungs() const { return rungs_; }
+  /// What serves for the rungs' residuals.
+  Precision precision() const { return precision_; }
   double level(std::size_t rung) const { return levels_[rung]; }
 
   /// Solves the fit at level z to the full tolerance, adds it to the rungs if it is new, and returns its
@@ -130,6 +140,7 @@ class LadderSolver {
   std::vector<double> levels_;
   std::vector<HuberSolver> solvers_;
   std::vector<Solution> rungs_;
+  Precision precision_ = Precision::single;
 };
 
 }  // namespace ahuber::detail

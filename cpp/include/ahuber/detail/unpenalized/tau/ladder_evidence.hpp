@@ -25,6 +25,7 @@ struct EvidencePass {
   /// The last rung's |r| are counted in this range.
   Window tail;
   bool frequency_weights = false;
+  Precision precision = Precision::full;
   /// The rows' clusters, where the data do not hold them. It stays behind when the pass travels.
   const std::int64_t* groups = nullptr;
 
@@ -87,14 +88,14 @@ struct EvidencePass {
             {},
             Matrix::Zero(columns, 1)};
   }
-  PassCost cost(Index columns) const { return {coefs.cols() + 2, columns}; }
+  PassCost cost(Index columns) const { return {coefs.cols() + 2, columns, precision}; }
 
   void add(Block& block, Summary& summary) const {
     const Index count = coefs.cols();
     double *fitted = block.scratch(count + 2 + slopes.cols()), *spare = fitted + count * block.stride;
     double* by_slopes = slopes.size() > 0 ? spare + 2 * block.stride : fitted;
     if (slopes.size() > 0) block.multiply(slopes, by_slopes);
-    block.multiply(coefs, fitted);
+    block.multiply(coefs, fitted, precision);
     for (Index rung = 0; rung < count; ++rung) {
       add_step(block, fitted, by_slopes, rung, spare, summary.rungs.col(rung).data());
       add_clusters(block, rung, spare, summary.clusters);
@@ -104,7 +105,7 @@ struct EvidencePass {
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(coefs, taus, levels, influences, spread, tail, frequency_weights);
+    archive(coefs, taus, levels, influences, spread, tail, frequency_weights, precision);
   }
 
  private:
@@ -178,7 +179,7 @@ struct EvidencePass {
     summary.variance_weight += variance_weight.sum();
     summary.far_net += net.sum();
     summary.far_weight += beyond.sum();
-    block.add_cross(signs, summary.far_cross);
+    block.add_cross(signs, summary.far_cross, precision);
     summary.above.add(values, block.weights, block.size);
     summary.below.add(negated, block.weights, block.size);
     spread.add(block, values, summary.spread);

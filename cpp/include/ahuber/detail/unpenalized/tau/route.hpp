@@ -175,6 +175,7 @@ class RouteFinder {
     pass.tail = {2 * bulk_tau, std::max(4 * problem_.response.reach, 2 * bulk_tau)};
     pass.frequency_weights = problem_.response.frequency_weights;
     pass.groups = groups;
+    pass.precision = pass.spread.precision = ladder_.precision();
     return pass;
   }
 

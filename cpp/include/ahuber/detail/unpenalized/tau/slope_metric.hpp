@@ -7,11 +7,6 @@
 
 namespace ahuber::detail {
 
-/// `value` in the rows that have any weight. The others may hold anything.
-EIGEN_ALWAYS_INLINE Doubles where_weighted(Doubles weight, Doubles value) {
-  return where_at_most(Doubles::all(std::numeric_limits<double>::denorm_min()), weight, value);
-}
-
 /// X'W(1 - X coefs), and the weighted squares of 1 - X coefs.
 struct ConstantPass {
   Matrix coefs;

@@ -15,6 +15,7 @@ inline constexpr double spread_cap_in_taus = 4;
 struct SpreadPass {
   Matrix coefs;
   double cap = 1;
+  Precision precision = Precision::full;
 
   enum Sum : std::uint8_t {
     size,           ///< w m
@@ -75,12 +76,12 @@ struct SpreadPass {
       weighted.store(residuals + row);
     }
     unroll<count>([&](int sum) { summary.sums[sum] += sums[sum].sum(); });
-    block.add_cross(residuals, summary.cross);
+    block.add_cross(residuals, summary.cross, precision);
   }
 
   template <class Archive>
   void fields(Archive& archive) {
-    archive(coefs, cap);
+    archive(coefs, cap, precision);
   }
 };
 
