@@ -138,7 +138,7 @@ class InferenceAssembly {
     const double z = feasible_z(problem_, light_level);
     // The root for y itself is seldom below that for the residuals, and Newton steps fall faster than they
     // rise.
-    const Solution light = refit(Threshold::censored(z), censored_root(problem_.response.magnitudes, z));
+    const Solution light = refit(Threshold::censored(z), problem_.response.light_tau);
     return light.tau < fit_.tau ? refit(Threshold::fixed(fit_.tau), fit_.tau) : light;
   }
 

@@ -60,10 +60,16 @@ class AlphaSearch {
   /// To be called when the problem's truncation has changed.
   void follow_truncation() {
     tall_.reset();
+    const auto as_lasso = [this](PathSettings settings) {
+      if (!is_convex()) settings.penalty.kind = PenaltyKind::l1;
+      return settings;
+    };
     if (TallFolds::suits(problem_, splits_, fold_settings_)) {
-      tall_ =
-          std::make_unique<TallFolds>(problem_, splits_, fold_settings_, whole_settings_, with_mean_step_);
-    } else if (solvers_) {
+      tall_ = std::make_unique<TallFolds>(problem_, splits_, as_lasso(fold_settings_),
+                                          as_lasso(whole_settings_), with_mean_step_);
+      if (is_convex()) return;
+    }
+    if (solvers_) {
       solvers_->follow_truncation();
     } else {
       solvers_ =
@@ -72,8 +78,9 @@ class AlphaSearch {
   }
 
   bool is_tall() const { return tall_ != nullptr; }
+  bool is_convex() const { return whole_settings_.penalty.is_convex(); }
   /// Those of the last curve.
-  FoldPaths& paths() const { return tall_ ? static_cast<FoldPaths&>(*tall_) : *solvers_; }
+  FoldPaths& paths() const { return tall_ && !concave_ ? static_cast<FoldPaths&>(*tall_) : *solvers_; }
 
   Vector predictions(Index point) const {
     Vector found = Vector::Zero(held_out.y.size());
@@ -123,7 +130,7 @@ class AlphaSearch {
       while (first < last && curve.scores[first] > least + errors[first]) ++first;
       return first;
     }
-    if (whole_settings_.penalty.is_convex() || curve.best == 0) return curve.best;
+    if (is_convex() || curve.best == 0) return curve.best;
     const double wall = least * (1 + std::min(floor_in_rows / problem_.variance_divisor, deepest_floor));
     for (first = curve.best; first > 0 && curve.scores[first - 1] <= wall;) --first;
     while (last + 1 < curve.scores.size() && curve.scores[last + 1] <= wall) ++last;
@@ -165,6 +172,15 @@ class AlphaSearch {
   /// Sets the curve's alphas, and `losses_`. The default grid ends once it is clearly past its minimum, and
   /// goes on past its end while the loss still falls, as it does when there is little noise.
   void walk(Curve& curve, const AlphaCandidates& candidates, CurveKind kind) {
+    double depth = least_depth(curve.taus.fit);
+    const bool concave = !is_convex() && kind != CurveKind::lasso_trial;
+    if (concave && candidates.values.size() == 0 && !candidates.ratio) {
+      // SCAD and MCP shrink less than the lasso, so they overfit sooner, and are slow to solve once they do.
+      walk(curve, candidates, CurveKind::lasso_trial);
+      depth = std::max(depth, curve.alphas[first_least(totals_)]);
+      last_best_.reset();
+    }
+    concave_ = concave;
     constexpr Index least_strided = 40, most_lengthening = 7;
     constexpr double log_margin = 0.45;
     const Index count = candidates.values.size() > 0 ? candidates.values.size() : candidates.count;
@@ -183,9 +199,16 @@ class AlphaSearch {
       const auto margin =
           static_cast<Index>(std::ceil(-log_margin / (grid.log_step * static_cast<double>(stride))));
       const auto count_above = [&](double alpha) { return std::min(size, (alphas.array() > alpha).count()); };
-      end = std::min(size, std::max(count_above(least_depth(curve.taus.fit)), margin + 1));
+      const auto end_at = [&](double alpha) {
+        return std::min(size, std::max(count_above(alpha), margin + 1));
+      };
+      // Only where the last stretch would select hundreds of columns is it worth looking before it.
+      constexpr double many = 1000, shallower = 3;
+      const bool is_large = std::min(problem_.n, paths().mean_usable()) > many;
+      end = end_at(is_large ? shallower * depth : depth);
       extend(alphas, std::max(end, count_above(likely_end(curve.taus.fit))));
-      while (end < size && !is_past_minimum(end, margin)) {
+      while (end < size &&
+             !(is_past_minimum(end, margin) && (end >= end_at(depth) || has_risen(curve.taus.score, end)))) {
         const Index needed = first_least(totals_.head(end)) + margin + 1;
         end = std::min(size, std::max(needed, end + divide_up(margin, 2)));
         extend(alphas, end);
@@ -209,7 +232,8 @@ class AlphaSearch {
     for (Index split = 0; split < losses_.cols(); ++split) totals_ += losses_.col(split);
   }
 
-  /// The default grid always goes this far: somewhat under the noise's gradient if y were all noise.
+  /// The default grid goes this far unless its loss `has_risen`: somewhat under the noise's gradient if y
+  /// were all noise.
   double least_depth(double tau) const {
     constexpr double of_noise_level = 0.1;
     return of_noise_level * std::min(tau, 1.0) * std::log(static_cast<double>(problem_.columns->cols + 1)) /
@@ -226,6 +250,13 @@ class AlphaSearch {
 
   bool is_past_minimum(Index end, Index margin) const {
     return end - 1 - first_least(totals_.head(end)) >= margin && has_grown(end);
+  }
+
+  /// By the loss of so many rows that no later dip would make up for it.
+  bool has_risen(double tau, Index end) const {
+    constexpr double rows = 100;
+    const double rise = (totals_[end - 1] - totals_.head(end).minCoeff()) / held_out.coverage;
+    return rise > rows / problem_.variance_divisor * loss_at(end - 1, tau);
   }
 
   /// A flat stretch with the same columns selected says nothing of what lies beyond it.
@@ -247,8 +278,9 @@ class AlphaSearch {
            problem_.variance_divisor * square(most * alpha) > last_loss(tau);
   }
 
-  double last_loss(double tau) const {
-    return held_out.capped_losses(predictions(totals_.size() - 1), tau, std::max(tau, 1.0)).sum();
+  double last_loss(double tau) const { return loss_at(totals_.size() - 1, tau); }
+  double loss_at(Index point, double tau) const {
+    return held_out.capped_losses(predictions(point), tau, std::max(tau, 1.0)).sum();
   }
 
   /// By more than a tenth of one row's loss; or by 3% for a wide lasso, which ends by interpolating.
@@ -272,6 +304,8 @@ class AlphaSearch {
   Matrix losses_;
   Vector totals_;
   std::optional<Best> last_best_;
+  /// Whether the last curve was of SCAD or MCP themselves.
+  bool concave_ = false;
 };
 
 }  // namespace ahuber::detail

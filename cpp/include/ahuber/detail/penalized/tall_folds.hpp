@@ -13,7 +13,7 @@ namespace ahuber::detail {
 /// exact at tau = inf: the split's gradient and Gram matrix are the totals less those of its test rows.
 class TallFolds final : public FoldPaths {
  public:
-  /// The penalty must be convex, and the splits must share their truncation and test each row equally often.
+  /// For a convex penalty. The splits must share their truncation and test each row equally often.
   static bool suits(const PenalizedProblem& problem, const std::vector<Split>& splits,
                     const PathSettings& settings) {
     constexpr double least_rows = 1000, rows_per_column = 20;
@@ -22,7 +22,7 @@ class TallFolds final : public FoldPaths {
     const double rows = std::min(problem.variance_divisor, static_cast<double>(columns.rows));
     if (problem.variance_divisor < least_rows || rows < rows_per_column * static_cast<double>(columns.cols))
       return false;
-    if (!settings.penalty.is_convex() || settings.solver != Solver::automatic) return false;
+    if (settings.solver != Solver::automatic) return false;
     if (problem.truncation.scales < infinity || splits.size() < 2 || splits.size() > most_splits)
       return false;
     const Index repeats = tests_of_each_row(problem, splits);

@@ -67,7 +67,7 @@ class TauSearch {
 
   /// SCAD and MCP leave smaller residuals than the lasso that stood in for them, and tau falls in step.
   double for_the_penalty(TauRule rule, const Curve& lasso) {
-    if (search_.paths().whole_settings().penalty.is_convex()) return lasso.taus.fit;
+    if (search_.is_convex()) return lasso.taus.fit;
     const Curve own = search_.curve(lasso.taus, candidates_, CurveKind::trial);
     return lasso.taus.fit *
            std::min(1.0, own.thresholds.first(problem_, rule) / lasso.thresholds.first(problem_, rule));

@@ -227,10 +227,10 @@ class DenseDesign final : public Design {
       // Picking a row out costs about as much as its products with this many vectors.
       constexpr Index picking_cost = 3 * Pack<Scalar>::width;
       Doubles weighted = Doubles::zero();
-      for (Index row = 0; row < size; row += Doubles::width)
+      for (Index row = 0; row < size && 4 * products > picking_cost; row += Doubles::width)
         weighted += where_weighted(abs(Doubles::load(row_weights + row)), Doubles::all(1));
       const auto kept = static_cast<Index>(weighted.sum()), rows = round_up(kept, row_multiple<Scalar>);
-      const bool picks = (size - rows) * products > picking_cost * kept;
+      const bool picks = 4 * products > picking_cost && (size - rows) * products > picking_cost * kept;
       Scalar* scaled = reserve(buffer, x.stride * (1 + strip_width + (picks ? x.cols : 0)));
       if (!picks) {
         convert(row_weights, scaled);

@@ -83,8 +83,7 @@ class Histogram {
 
   /// What lies in the window, in rising order.
   std::vector<WeightedValue> points() const {
-    std::vector<WeightedValue> sorted = points_;
-    std::sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) { return a.value < b.value; });
+    std::vector<WeightedValue> sorted = sorted_points();
     for (std::size_t bin = 0; bin < bins_.size(); ++bin) {
       if (bins_[bin] == 0) continue;
       const Window edges = bin_edges(bin);
@@ -124,6 +123,24 @@ class Histogram {
     const std::uint64_t first = first_key_ + (std::uint64_t{bin} << shift_);
     const std::uint64_t span = std::min((std::uint64_t{1} << shift_) - 1, key_of(seen_.upper) - first);
     return {std::max(value_of(first), seen_.lower), value_of(first + span)};
+  }
+
+  /// Each point's place is the count of those below it. For so few, that beats a sort's missed branches.
+  std::vector<WeightedValue> sorted_points() const {
+    const auto count = static_cast<Index>(points_.size()), length = round_up(count, Doubles::width);
+    double values[most_points];
+    std::transform(points_.begin(), points_.end(), values, [](const auto& point) { return point.value; });
+    std::fill(values + count, values + length, infinity);
+    std::vector<WeightedValue> sorted(points_.size(), {0, 0});
+    std::uint8_t ties[most_points] = {};
+    for (const WeightedValue& point : points_) {
+      Doubles others = Doubles::zero();
+      for (Index at = 0; at < length; at += Doubles::width)
+        others += where_at_most(Doubles::all(point.value), Doubles::load(values + at), Doubles::all(1));
+      const Index below = length - static_cast<Index>(others.sum());
+      sorted[below + ties[below]++] = point;
+    }
+    return sorted;
   }
 
   void add_outside(const double* values, const double* weights, Index count) {

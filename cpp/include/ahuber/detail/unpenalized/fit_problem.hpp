@@ -98,6 +98,7 @@ inline Fit fit_problem(UnpenalizedProblem problem, const Options& options) {
   fit.rounds = problem.rows.rounds();
   fit.fingerprint = problem.fingerprint();
   if (!problem.gram->effects && !interpolates(problem) && fit.coef.size() <= most_inference_columns) {
+    problem.response.magnitudes = std::vector<WeightedValue>();
     fit.working.preparation = std::make_shared<Preparation>(
         Preparation{problem.gram, problem.rows.scaling(), std::move(problem.response)});
   }

@@ -102,8 +102,9 @@ class HuberSolver {
   }
 
   bool allows_single_precision() const {
-    return std::numeric_limits<float>::epsilon() * rounding_guard_.terms(trial_) <
-           limits_.rounding * trial_.tau;
+    const Iterate& point = done() ? current_ : trial_;
+    return std::numeric_limits<float>::epsilon() * rounding_guard_.terms(point) <
+           limits_.rounding * point.tau;
   }
   void note_single_precision() { rounded_ = true; }
 

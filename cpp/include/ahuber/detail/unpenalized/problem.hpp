@@ -9,6 +9,7 @@
 #include "ahuber/detail/data/sample_size.hpp"
 #include "ahuber/detail/rows/initial_scan.hpp"
 #include "ahuber/detail/rows/truncation.hpp"
+#include "ahuber/detail/stats/apart.hpp"
 #include "ahuber/detail/stats/censored_equation.hpp"
 #include "ahuber/detail/unpenalized/conditioning.hpp"
 
@@ -33,6 +34,8 @@ struct Response {
   std::vector<WeightedValue> magnitudes;
   /// A typical one, and the largest.
   double scale = 1, reach = 1;
+  /// The threshold that clips y itself lightly.
+  double light_tau = 1;
   std::uint64_t fingerprint = 0;
 
   void set_tied_weight(double weight) { tied_weight = 3 * weight > n * (1 + rank_slack) ? weight : 0; }
@@ -67,7 +70,8 @@ struct UnpenalizedProblem {
   }
 };
 
-/// All of a problem but its rows. A fit keeps it, so that inference need not compute it again.
+/// All of a problem but its rows and `magnitudes`. A fit keeps it, so that inference need not compute it
+/// again.
 struct Preparation {
   std::shared_ptr<const GramFactor> gram;
   ResponseScaling scaling;
@@ -133,6 +137,7 @@ inline void complete_response(const ResponsePass::Summary& summary, Response& re
   response.fingerprint = summary.fingerprint;
   response.set_tied_weight(summary.tied_weights.maxCoeff());
   response.magnitudes = summary.magnitudes.points();
+  response.light_tau = censored_root(response.magnitudes, light_level);
   response.scale =
       sorted_value_at(response.magnitudes, 0.25 * total_weight(response.magnitudes)).value_or(response.scale);
 }
