@@ -206,7 +206,7 @@ class AlphaSearch {
       constexpr double many = 1000, shallower = 3;
       const bool is_large = std::min(problem_.n, paths().mean_usable()) > many;
       end = end_at(is_large ? shallower * depth : depth);
-      extend(alphas, std::max(end, count_above(likely_end(curve.taus.fit))));
+      extend(alphas, is_large ? end : std::max(end, count_above(likely_end(curve.taus.fit))));
       while (end < size &&
              !(is_past_minimum(end, margin) && (end >= end_at(depth) || has_risen(curve.taus.score, end)))) {
         const Index needed = first_least(totals_.head(end)) + margin + 1;
@@ -245,7 +245,8 @@ class AlphaSearch {
   double likely_end(double tau) const {
     constexpr double past_best = 0.65;
     if (!last_best_ || paths().resumes_freely()) return infinity;
-    return past_best * last_best_->alpha * (tau < last_best_->tau ? tau / last_best_->tau : 1);
+    // Above y's scale, which is 1, tau hardly changes the gradients.
+    return past_best * last_best_->alpha * std::min(tau / std::min(last_best_->tau, 1.0), 1.0);
   }
 
   bool is_past_minimum(Index end, Index margin) const {
