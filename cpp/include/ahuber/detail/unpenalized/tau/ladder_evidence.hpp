@@ -39,6 +39,7 @@ struct EvidencePass {
     lower_inside_along,  ///< w g^2 over the rows inside this tau
     upper_inside_along,  ///< w g^2 over the rows inside the upper tau
     change_along,        ///< v g^2 a^2
+    fourths,             ///< v g^4
     rung_sums
   };
   /// Clusters are dealt into this many sums, which are still independent and bound the summary's size.
@@ -141,6 +142,7 @@ struct EvidencePass {
       sums[lower_inside_along] += lower_loss.curvature(y - lower_fit, w_along);
       sums[upper_inside_along] += upper_loss.curvature(y - upper_fit, w_along);
       sums[change_along] += v_along * a * a;
+      sums[fourths] += v_along * g * g;
       (w * a).store(changes + row);
       (w * a * g).store(changes + block.stride + row);
     }

@@ -18,6 +18,8 @@ namespace ahuber::detail {
 inline constexpr double least_evidence = 2.2, evidence_per_stake = 0.25, most_stake = 4;
 /// Skew needs less, since a false alarm leaves the independent route open.
 inline constexpr double least_evidence_of_skew = 1.7;
+/// With fewer rows than this to a slope those tests have little power, so two likely faults need only this.
+inline constexpr double few_rows_to_a_slope = 100, least_suspicion = 1.2;
 /// The relative variance charged for clipping every row. It settles near ties towards least squares, the more
 /// so in a small sample, whose least variance is partly luck.
 inline constexpr double clipping_charge = 0.14, clipping_charge_in_rows = 40;
@@ -86,9 +88,9 @@ class RouteFinder {
   RouteChoice choose() const {
     if (metric_.slopes() == 0) return {Route::pooled, "the model has no slopes", ladder_.level(0)};
     if (count_ == 1) return pooled("ties or few rows leave no bulk to lean on");
-    if (tails_follow_columns()) return hardly_clipped("the side of the long tail changes with X");
-    if (largest_over_steps(&RouteFinder::slope_drift) > least_evidence + extra_evidence_)
-      return pooled("the slopes drift as tau falls");
+    const double drift = largest_over_steps(&RouteFinder::slope_drift);
+    if (tails_follow_columns(drift)) return hardly_clipped("the side of the long tail changes with X");
+    if (drift > least_evidence + extra_evidence_) return pooled("the slopes drift as tau falls");
     const double z = ladder_.level(best_), margin = 2 * std::sqrt(gradient_noise());
     // Errors that stand apart from the bulk do not grow with its spread, and pooling them would drown the
     // slopes.
@@ -107,9 +109,10 @@ class RouteFinder {
     if (spread_deviate() > least_evidence + extra_evidence_)
       return pooled("the noise is skewed, and its spread changes with X");
     const Vector gradient = sums_.spread.gradient(problem_, metric_);
-    const Vector effect = metric_.centred(rungs_.back().coefs);
-    const double along_effect = std::abs(metric_.product(effect / metric_.length(effect), gradient));
-    if (!(along_effect + margin < std::min(proportional_gradient(), most_spread_gradient)))
+    const Vector effect = metric_.centred(rungs_.back().coefs) / metric_.length(rungs_.back().coefs);
+    const double along_effect = std::abs(metric_.product(effect, gradient));
+    if (!(along_effect + margin < std::min(proportional_gradient(), most_spread_gradient)) ||
+        is_suspect(tail_deviate(effect)))
       return pooled("the noise is skewed, and may grow with the effects");
     return {Route::independent, "the noise is skewed, but independent of X", z};
   }
@@ -186,6 +189,31 @@ class RouteFinder {
   double sentinel_places() const { return std::min(weight_apart(), std::log(n_)); }
   bool has_small_groups() const {
     return problem_.gram->effects && freedom(problem_) < least_share_beside_effects * n_;
+  }
+
+  bool is_suspect(double deviate) const {
+    return n_ < few_rows_to_a_slope * metric_.slopes() && deviate > least_suspicion + extra_evidence_;
+  }
+
+  /// How clearly the tail that the last rung clips grows along `effect`, though the bulk's spread may not.
+  double tail_deviate(const Vector& effect) const {
+    const double gap = metric_.product(effect, rungs_.front().coefs - rungs_.back().coefs) / pass_.taus[0];
+    return (pass_.levels[0] > pass_.levels[count_ - 1] ? gap : -gap) /
+           std::sqrt(variance(0) * design_effect(1, true));
+  }
+
+  /// How clearly the last rung clips more rows at both ends of its step's direction, as under a random slope.
+  double bowl_deviate() const {
+    const Index last = count_ - 1;
+    const double inside = rungs_[last].inside_weight / n_;
+    const double squares =
+        square(metric_.length((rungs_[last - 1].coefs - rungs_[last].coefs) / pass_.taus[last - 1]));
+    // A balanced dummy has g^2 constant, and then this is rounding over rounding.
+    constexpr double least_kurtosis = 1.1;
+    const double fourths =
+        std::max(sum(EvidencePass::fourths, last), least_kurtosis * sums_.variance_weight * square(squares));
+    return (inside * n_ * squares - sum(EvidencePass::lower_inside_along, last)) /
+           std::sqrt(inside * (1 - inside) * (fourths - sums_.variance_weight * square(squares)));
   }
 
   /// The variance of the spread's gradient in any one direction.
@@ -277,12 +305,13 @@ class RouteFinder {
 
   /// Whether far residuals fall on both sides and X tells which, as when a slope is skewed from row to row.
   /// Their excess is then part of the slopes, and would cancel in a pool.
-  bool tails_follow_columns() const {
+  bool tails_follow_columns(double drift) const {
     constexpr double most_net = 0.6001, least_explained = 0.9, evidence = 4;
     // Truncated rows miss the fit on the side that X tells, and there that is the error.
     if (!problem_.rows.coordinates().bounds.empty()) return false;
     const double weight = sums_.far_weight, d = metric_.slopes();
     if (!(std::abs(sums_.far_net) < most_net * weight)) return false;
+    if (is_symmetric() && is_suspect(drift) && is_suspect(bowl_deviate())) return true;
     // By chance this is chi-squared, and with signs that X foretells it is about their count.
     const double explained = square(n_ * metric_.length(problem_.gram->solve(sums_.far_cross))) / weight;
     const double chance = (d + evidence * std::sqrt(2 * d)) * sums_.variance_weight / n_;
