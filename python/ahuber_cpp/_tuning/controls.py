@@ -22,6 +22,9 @@ _MARGIN, _MISS = 1.1, 0.1
 _SETTLED, _MOST_ROUNDS = 0.95, 15
 # A column that others explain to this share of its spread has nothing left to select by.
 _EXPLAINED = 1e-6
+# Cross-validation also picks columns that fit only noise. As controls they would widen the interval, and hide
+# noise from its standard error. So a pick must stand this many standard errors clear.
+_CLEAR = 3.0
 # Controls take at most this share of the rows, or the residuals would say little about the noise.
 _MOST_CONTROLS = 0.5
 
@@ -43,7 +46,8 @@ class Refits:
         self.factors = np.ones(self.data.X.shape[1]) if factors is None else factors
         constant: dict[str, Any] = {**self.shared, "fit_intercept": True}
         self.n = fit(self._columns([]), self.data.y, tau=np.inf, **constant).n_samples
-        self.for_y = self._by_strength(penalized)
+        clear = self._clear_picks()
+        self.for_y = [column for column in self._by_strength(penalized) if column in clear]
 
     def refit(self, column: int) -> Fit:
         """Regress y on the controls and, last, this column."""
@@ -72,6 +76,23 @@ class Refits:
         block = (block - np.einsum("i,ij->j", self.shares, block)) * lasso.coef[lasso.selected]
         strengths = [-root_mean_square(column, self.shares) for column in block.T]
         return list(lasso.selected[np.argsort(strengths, kind="stable")].tolist())
+
+    def _clear_picks(self) -> set[int]:
+        """Return the fit's columns that would have a clear correlation with its scores if left out."""
+        model, shares = self.model, self.shares
+        block, coef = self._columns(model.selected), model.coef[model.selected]
+        residuals = np.where(shares > 0, self.data.y - model.huber_intercept - block @ coef, 0)
+        scores = residuals.clip(-model.tau, model.tau)
+        inside, noise = shares[scores == residuals].sum(), root_mean_square(scores, shares)
+        if self.shared["fit_intercept"]:
+            block = block - shares @ block
+        clear = set()
+        for column, values, slope in zip(model.selected.tolist(), block.T, coef, strict=True):
+            spread = root_mean_square(values, shares)
+            pull = abs((shares * scores) @ (values / spread)) + inside * abs(slope) * spread
+            if pull * math.sqrt(self.n) >= _CLEAR * noise:
+                clear.add(column)
+        return clear
 
     def _noise(self, target: np.ndarray, positions: list[int]) -> float:
         """Return the standard deviation of what least squares on these columns leaves of `target`."""
