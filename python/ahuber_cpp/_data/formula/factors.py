@@ -151,8 +151,9 @@ class Evaluation:
         if getattr(getattr(value, "dtype", None), "kind", "") == "c":
             raise ValueError("it holds complex numbers")
         if self.learn_from is not None and is_pandas(value):
-            order, rows = value.index.get_level_values(-1), np.arange(self.rows)
-            if order.dtype.kind == "i" and (order != rows).any() and (np.sort(order) == rows).all():
+            order = value.index.get_level_values(-1)
+            shuffled = order.dtype.kind == "i" and not order.is_monotonic_increasing
+            if shuffled and (np.sort(order) == np.arange(self.rows)).all():
                 raise ValueError("it gives the rows in another order: make it a column of data")
         return plain(value)
 

@@ -49,21 +49,21 @@ class Cholesky {
 
   Vector solve(Vector values) const { return unwhiten(whiten(std::move(values))); }
 
-  /// R v, whose squared norm is v' A v.
-  Vector root_times(const Vector& values) const {
+  /// R v times `scale`, where the squared norm of R v is v' A v.
+  Vector root_times(const double* values, double scale) const {
     Vector product = Vector::Zero(size());
     for (Index col = 0; col < size(); ++col) {
-      if (!skipped(col)) product.head(col + 1) += values[col] * upper_.col(col).head(col + 1);
+      const double value = skipped(col) ? 0 : scale * values[col], *column = &upper_(0, col);
+      for (Index row = 0; row <= col; ++row) product[row] += value * column[row];
     }
     return product;
   }
 
-  /// A v, over the columns kept.
-  Vector times(const Vector& values) const {
-    Vector product = root_times(values);
+  /// R' v, over the columns kept.
+  Vector root_transposed_times(Vector values) const {
     for (Index col = size(); col-- > 0;)
-      product[col] = skipped(col) ? 0 : dot(&upper_(0, col), product.data(), col + 1);
-    return product;
+      values[col] = skipped(col) ? 0 : dot(&upper_(0, col), values.data(), col + 1);
+    return values;
   }
 
   /// R', which is lower triangular, with A = R'R over the skipped columns too.

@@ -49,28 +49,34 @@ struct PlainLines {
 inline constexpr Index position_block = 1024;
 
 template <int Count, class Lines>
-void add_dots_of_four(const Lines& lines, Range block, Range positions, InVectors vectors, OutVectors out) {
+AHUBER_KERNEL void add_dots_of_four(const Lines& lines, Range block, Range positions, InVectors vectors,
+                                    OutVectors out) {
   constexpr int height = 4;
   decltype(lines.start(0)) starts[height];
-  Doubles sums[height][Count];
+  Doubles sums[Count][height];
   for (int line = 0; line < height; ++line) {
     starts[line] = lines.start(std::min(block.begin + line, block.end - 1));
-    for (int vector = 0; vector < Count; ++vector) sums[line][vector] = Doubles::zero();
+    for (int vector = 0; vector < Count; ++vector) sums[vector][line] = Doubles::zero();
   }
   for (Index position = positions.begin; position < positions.end; position += Doubles::width) {
     Doubles values[Count];
-    for (int vector = 0; vector < Count; ++vector) values[vector] = Doubles::load(vectors[vector] + position);
+    for (int vector = 0; vector < Count; ++vector)
+      values[vector] = Doubles::load(vectors[vector] + position).held();
     for (int line = 0; line < height; ++line) {
-      const Doubles entries = lines.load(starts[line], position);
+      const Doubles entries = lines.load(starts[line], position).held();
       for (int vector = 0; vector < Count; ++vector) {
-        sums[line][vector] = multiply_add(entries, values[vector], sums[line][vector]);
+        sums[vector][line] = multiply_add(entries, values[vector], sums[vector][line]);
       }
     }
+  }
+  if (block.size() >= height) {
+    unroll<Count>([&](int vector) { add_four_sums(sums[vector], out[vector] + block.begin); });
+    return;
   }
   for (int line = 0; line < height; ++line) {
     if (line >= block.size()) break;
     for (int vector = 0; vector < Count; ++vector)
-      out[vector][block.begin + line] += sums[line][vector].sum();
+      out[vector][block.begin + line] += sums[vector][line].sum();
   }
 }
 

@@ -44,9 +44,10 @@ inline constexpr int narrow_group = accumulator_registers / wide_group;
 template <class Scalar>
 inline constexpr Index row_multiple = 256 / sizeof(Scalar);
 
-/// Calls `emit(row, column, pack)` with every pack of `left * right`.
-template <int Columns, class Scalar, class Emit>
-AHUBER_KERNEL void product_kernel(Panel<Scalar> left, Index rows, Panel<Scalar> right, const Emit& emit) {
+/// Calls `emit(row, column, pack)` with every pack of `left * right`. `Left` has `cols` and `col`, as a panel
+/// does.
+template <int Columns, class Left, class Scalar, class Emit>
+AHUBER_KERNEL void product_kernel(Left left, Index rows, Panel<Scalar> right, const Emit& emit) {
   using Packed = Pack<Scalar>;
   assert_padded<Scalar>(rows, narrow_group);
   for (Index row = 0; row < rows; row += narrow_group * Packed::width) {
@@ -67,8 +68,8 @@ AHUBER_KERNEL void product_kernel(Panel<Scalar> left, Index rows, Panel<Scalar> 
 }
 
 /// Calls `emit(row, column, pack)` with every pack of `left * right`, for any number of columns.
-template <class Scalar, class Emit>
-void for_each_product(Panel<Scalar> left, Index rows, Panel<Scalar> right, const Emit& emit) {
+template <class Left, class Scalar, class Emit>
+void for_each_product(Left left, Index rows, Panel<Scalar> right, const Emit& emit) {
   for (Index first = 0; first < right.cols; first += wide_group) {
     const auto shifted = [emit, first](Index row, int k, Pack<Scalar> value) { emit(row, first + k, value); };
     with_constant<wide_group>(right.cols - first, [&](auto columns) {

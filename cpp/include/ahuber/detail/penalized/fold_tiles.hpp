@@ -18,9 +18,8 @@ struct Tile {
 
   /// out[v] = the listed columns times column v of `coefs`
   void multiply(const Indices& list, const Matrix& coefs, OutVectors out) const {
-    for (Index vector = 0; vector < out.count; ++vector) std::fill_n(out[vector], size, 0.0);
-    add_combinations(Lines{data, stride, list.data()}, {0, coefs.rows()}, {0, size},
-                     {coefs.data(), coefs.rows(), out.count}, out);
+    for_each_product(Lines{data, stride, list.data(), coefs.rows()}, size, panel_of(coefs),
+                     [out](Index row, Index vector, Doubles value) { value.store(out[vector] + row); });
   }
 
   /// out[v][k] += column list[k] . vectors[v]
@@ -33,8 +32,10 @@ struct Tile {
     const double* data;
     Index stride;
     const Index* list;
+    Index cols = 0;
 
     const double* start(Index line) const { return data + list[line] * stride; }
+    const double* col(Index line) const { return start(line); }
     static EIGEN_ALWAYS_INLINE Doubles load(const double* start, Index row) {
       return Doubles::load(start + row);
     }
@@ -159,7 +160,7 @@ class FoldTiles {
             cols_,
             stride_,
             span.count,
-            padded(span.count),
+            round_up(span.count, row_multiple<double>),
             span.offset};
   }
 
@@ -188,7 +189,8 @@ class FoldTiles {
       out[(cols_ + 2) * stride_ + row] = problem_.weights[span.rows[row]];
     }
     for (Index column = 0; column < cols_ + 3; ++column)
-      std::fill(out + column * stride_ + span.count, out + column * stride_ + padded(span.count), 0.0);
+      std::fill(out + column * stride_ + span.count,
+                out + column * stride_ + round_up(span.count, row_multiple<double>), 0.0);
   }
 
   template <class Scalar>

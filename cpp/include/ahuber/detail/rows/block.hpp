@@ -131,8 +131,9 @@ class Block {
   Vector scratch_, response_;
 };
 
-/// X in given coordinates: one implementation for each kind of matrix.
-class Design {
+/// X in given coordinates: one implementation for each kind of matrix. It is aligned so that threads which
+/// share it do not read the cache line that counts its owners.
+class alignas(64) Design {
  public:
   explicit Design(WorkingCoordinates chosen) : coordinates(std::move(chosen)) {}
   Design(const Design&) = delete;

@@ -122,10 +122,10 @@ class DenseDesign final : public Design {
       x_ = {kept ? design_.kept_.col(first_row / design_.block_height(true)).data() : nullptr,
             design_.coordinates.size(), stride};
       singles_.data = nullptr;
+      if (kept) return;
       // A sample's blocks are evenly spaced.
       const Index next = first_row + std::max(first_row - std::exchange(previous_row_, first_row), count);
-      ahead_ =
-          kept ? Lookahead{} : design_.with_matrix([&](const auto& x) { return lookahead(x, next, count); });
+      ahead_ = design_.with_matrix([&](const auto& x) { return lookahead(x, next, count); });
     }
 
     void multiply_singles(const Matrix& coefs, double* out) override {

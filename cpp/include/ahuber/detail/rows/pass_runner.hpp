@@ -216,7 +216,7 @@ class PassRunner {
       }
       return summary;
     };
-    pool_->poll();
+    poll_(data_.rows() * columns() * cost.products + pass_overhead);
     if (chunks == 1) return sum_chunk(0, 0);
     std::vector<typename Pass::Summary> summaries(chunks);
     pool_->run(chunks, [&](Index chunk, int worker) { summaries[chunk] = sum_chunk(chunk, worker); });
@@ -227,6 +227,9 @@ class PassRunner {
   Dataset data_;
   ThreadPool* pool_;
   Transport transport_;
+  /// Tiny passes would spend much of their time on reading the clock.
+  static constexpr Index pass_overhead = 2000;
+  Poller poll_{*pool_};
   ResponseScaling scaling_;
   Index step_ = 1;
   Vector owned_y_;

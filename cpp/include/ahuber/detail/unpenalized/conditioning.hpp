@@ -13,8 +13,8 @@
 
 namespace ahuber::detail {
 
-/// What the solver knows of the working design.
-struct GramFactor {
+/// What the solver knows of the working design. It is aligned as `Design` is.
+struct alignas(64) GramFactor {
   WorkingCoordinates coordinates;
   /// X'WX. The columns that it skips are aliased, and their working coefficients stay zero.
   Cholesky factor;

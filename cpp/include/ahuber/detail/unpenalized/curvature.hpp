@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -25,11 +25,11 @@ class Curvature {
     for (Index col = 0; col < least_pivots.size(); ++col) {
       if (gram_->factor.skipped(col)) least_pivots[col] = infinity;
     }
-    GramFactor hessian;
-    hessian.factor = Cholesky(std::move(totals.hessian), least_pivots, pool);
-    hessian.effects = std::move(totals.effects);
-    if (hessian.rank() < gram_->rank()) return false;
-    exact_ = std::move(hessian);
+    Cholesky factor(std::move(totals.hessian), least_pivots, pool);
+    std::shared_ptr<const EffectBlock> effects = std::move(totals.effects);
+    if (factor.rank() + (effects ? effects->system.rank() : 0) < gram_->rank()) return false;
+    exact_ = std::move(factor);
+    exact_effects_ = std::move(effects);
     base_weight_ = totals.inside_weight;
     forget();
     return true;
@@ -52,7 +52,11 @@ class Curvature {
       amounts[k] = pairs_[k].step.dot(values) / pairs_[k].overlap;
       values -= amounts[k] * pairs_[k].change;
     }
-    values = (exact_ ? *exact_ : *gram_).solve(std::move(values));
+    if (exact_effects_) {
+      values = exact_effects_->solve(exact_, std::move(values));
+    } else {
+      values = exact_.size() > 0 ? exact_.solve(std::move(values)) : gram_->solve(std::move(values));
+    }
     values *= (base_weight_ + 1) / (inside_weight + 1);
     for (std::size_t k = 0; k < pairs_.size(); ++k) {
       values += (amounts[k] - pairs_[k].change.dot(values) / pairs_[k].overlap) * pairs_[k].step;
@@ -69,7 +73,8 @@ class Curvature {
   };
 
   const GramFactor* gram_;
-  std::optional<GramFactor> exact_;
+  Cholesky exact_;
+  std::shared_ptr<const EffectBlock> exact_effects_;
   double base_weight_;
   std::vector<Pair> pairs_;
 };

@@ -398,7 +398,11 @@ inline void solve_together(PassRunner& rows, HuberSolver* solvers, std::size_t c
       waiting[k]->tell(std::move(sums.totals[k]), sums.cross.col(k),
                        sums.cross.col(pass.with_signs ? active + k : k));
     };
-    rows.pool().run(active, tell, pass.coefs.rows() > 128);
+    if (pass.coefs.rows() > 128) {
+      rows.pool().run(active, tell);
+    } else {
+      for (Index k = 0; k < active; ++k) tell(k, 0);
+    }
   } while (!waiting.empty());
 }
 

@@ -77,7 +77,7 @@ inline double largest_group_gap(UnpenalizedProblem& problem, const SlopeMetric& 
   pass.coefs << light, gap;
   const Matrix sums = problem.rows.run(pass).sums;
   double largest = 0;
-  for (const auto group : sums.colwise()) {
+  for (const double* group = sums.data(); group != sums.data() + sums.size(); group += sums.rows()) {
     if (group[0] >= least_rows) largest = std::max(largest, std::abs(group[1]) / std::sqrt(group[2]));
   }
   return largest;

@@ -18,8 +18,8 @@ namespace ahuber::detail {
 inline constexpr double least_evidence = 2.2, evidence_per_stake = 0.25, most_stake = 4;
 /// Skew needs less, since a false alarm leaves the independent route open.
 inline constexpr double least_evidence_of_skew = 1.7;
-/// With fewer rows than this to a slope those tests have little power, so two likely faults need only this.
-inline constexpr double few_rows_to_a_slope = 100, least_suspicion = 1.2;
+/// With fewer rows than this those tests have little power, so two likely faults need only this.
+inline constexpr double few_rows = 500, least_suspicion = 1.2;
 /// The relative variance charged for clipping every row. It settles near ties towards least squares, the more
 /// so in a small sample, whose least variance is partly luck.
 inline constexpr double clipping_charge = 0.14, clipping_charge_in_rows = 40;
@@ -192,7 +192,7 @@ class RouteFinder {
   }
 
   bool is_suspect(double deviate) const {
-    return n_ < few_rows_to_a_slope * metric_.slopes() && deviate > least_suspicion + extra_evidence_;
+    return n_ < few_rows && deviate > least_suspicion + extra_evidence_;
   }
 
   /// How clearly the tail that the last rung clips grows along `effect`, though the bulk's spread may not.

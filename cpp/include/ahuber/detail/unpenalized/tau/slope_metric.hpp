@@ -54,7 +54,7 @@ class SlopeMetric {
  public:
   explicit SlopeMetric(UnpenalizedProblem& problem)
       : gram_(*problem.gram), root_n_(std::sqrt(problem.response.n)), constant_(find_constant(problem)) {
-    if (has_constant()) whitened_constant_ = whiten(constant_);
+    if (has_constant()) column_means_ = dual(constant_);
     if (gram_.effects) effect_shares_ = gram_.effects->system.level_weights() / problem.response.n;
   }
 
@@ -71,7 +71,7 @@ class SlopeMetric {
   /// The mean of the fitted values, or 0 in a model with no constant.
   double level(const Vector& coefs) const {
     if (gram_.effects) return effect_shares_.dot(coefs.tail(effect_shares_.size()));
-    return has_constant() ? whitened_constant_.dot(whiten(coefs)) : 0;
+    return has_constant() ? column_means_.dot(coefs) : 0;
   }
 
   /// The same slopes at a level of 0.
@@ -86,16 +86,20 @@ class SlopeMetric {
 
   /// The vector whose dot product with any coefficients is their `product` with these.
   Vector dual(const Vector& coefs) const {
-    return gram_.factor.times(coefs.head(columns()) / root_n_) / root_n_;
+    Vector product = gram_.factor.root_transposed_times(whiten(coefs));
+    product /= root_n_;
+    return product;
   }
 
   /// The root mean square of the fitted values about their level.
-  double length(const Vector& coefs) const { return whiten(centred(coefs)).stableNorm(); }
+  double length(const Vector& coefs) const {
+    const Vector whitened = whiten(centred(coefs));
+    const double squares = whitened.squaredNorm();
+    return std::isnormal(squares * epsilon) ? std::sqrt(squares) : whitened.stableNorm();
+  }
 
  private:
-  Vector whiten(const Vector& coefs) const {
-    return gram_.factor.root_times(coefs.head(columns()) / root_n_);
-  }
+  Vector whiten(const Vector& coefs) const { return gram_.factor.root_times(coefs.data(), 1 / root_n_); }
 
   static Vector find_constant(UnpenalizedProblem& problem) {
     if (problem.rows.coordinates().intercept) return Vector::Unit(problem.rows.columns(), 0);
@@ -120,7 +124,7 @@ class SlopeMetric {
 
   const GramFactor& gram_;
   double root_n_;
-  Vector constant_, whitened_constant_, effect_shares_;
+  Vector constant_, column_means_, effect_shares_;
 };
 
 }  // namespace ahuber::detail
