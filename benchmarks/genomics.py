@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import warnings
+from unittest import mock
 
 import _support
 import numpy as np
@@ -51,16 +52,21 @@ def selection(settings: argparse.Namespace) -> None:
             coef[order[:count]] = size * rng.choice([-1, 1], count)
             y = X @ coef + noise(rng, n)
             columns = np.r_[order[:4], order[-4:]]
-            fits = (ah.fit_penalized(X, y, tau=tau, n_jobs=1) for tau in ("auto", np.inf))
-            bounds = np.array([fit.inference(columns).conf_int() for fit in fits])
+            fits = [ah.fit_penalized(X, y, tau=tau, n_jobs=1) for tau in ("auto", np.inf, np.inf)]
+            found = [fit.inference(columns).conf_int() for fit in fits[:2]]
+            with mock.patch("ahuber_cpp._tuning.controls._CLEAR", 0):
+                bounds = np.array([*found, fits[2].inference(columns).conf_int()])
             covered.append((bounds[..., 0] <= coef[columns]) & (coef[columns] <= bounds[..., 1]))
             widths.append(bounds[..., 1] - bounds[..., 0])
-        true, null = 100 * np.reshape(covered, (-1, 2, 2, 4)).mean(axis=(0, 3)).T
+        true, null = 100 * np.reshape(covered, (-1, 3, 2, 4)).mean(axis=(0, 3)).T
         width = np.mean(widths, axis=(0, 2))
-        coverages = [f"{ours:.1f} ({theirs:.1f})" for ours, theirs in (true, null)]
-        rows.append([name, f"{count} of ±{size:g}", *coverages, f"{width[0] / width[1]:.2f}"])
+        coverages = [f"{ours:.1f} ({theirs:.1f})" for ours, theirs, _ in (true, null)]
+        rows.append(
+            [name, f"{count} of ±{size:g}", *coverages, *(f"{width[0] / one:.2f}" for one in width[1:])]
+        )
     print("Coverage of 95% intervals after selection, with least squares in brackets\n")
-    print(markdown_table(["Noise", "Effects", "True columns", "Null columns", "Width ratio"], rows), "\n")
+    header = ["Noise", "Effects", "True columns", "Null columns", "Width ratio", "Against all picks"]
+    print(markdown_table(header, rows), "\n")
 
 
 def _noise(rng: Generator, name: str, n: int, residuals: Array) -> Array:
@@ -90,17 +96,18 @@ def responses(settings: argparse.Namespace) -> None:
             changed = rng.permutation(RESPONSES) < CHANGED
             effects = changed * rng.choice([-1, 1], RESPONSES) * EFFECT * error
             Y = _noise(rng, name, n, residuals) + np.outer(treated, effects)
-            student = scipy.stats.ttest_ind(Y[treated], Y[~treated]).pvalue
-            qvalues = [
-                ah.fit(treated, Y).inference().qvalues[:, 1],
-                scipy.stats.false_discovery_control(student),
-            ]
+            qvalues = [ah.fit(treated, Y).inference().qvalues[:, 1]]
+            for equal in (True, False):
+                pvalues = scipy.stats.ttest_ind(Y[treated], Y[~treated], equal_var=equal).pvalue
+                qvalues.append(scipy.stats.false_discovery_control(pvalues))
             found = np.array(qvalues) <= FALSE_DISCOVERY_RATE
             false_share = found[:, ~changed].sum(axis=1) / np.maximum(found.sum(axis=1), 1)
             outcomes.append([false_share, found[:, changed].mean(axis=1)])
-        cells = [f"{ours:.1f} ({theirs:.1f})" for ours, theirs in 100 * np.mean(outcomes, axis=0)]
+        cells = ["{:.1f} ({:.1f}, {:.1f})".format(*three) for three in 100 * np.mean(outcomes, axis=0)]
         rows.append([name, f"{treated.sum()} + {n - treated.sum()}", *cells])
-    print(f"{CHANGED} of {RESPONSES:,} responses differ; q ≤ 0.05, with Student's t-test in brackets\n")
+    print(
+        f"{CHANGED} of {RESPONSES:,} responses differ; q ≤ 0.05, with Student's and Welch's tests in brackets\n"
+    )
     print(markdown_table(["Noise", "Rows", "False discovery rate", "Power"], rows), "\n")
 
 

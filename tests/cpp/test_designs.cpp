@@ -22,7 +22,7 @@ struct EveryOperation {
   Vector* leverages;
 
   struct Summary {
-    Matrix cross, by_slot, gram, single_gram;
+    Matrix cross, by_slot, gram, single_gram, single_cross, signed_gram;
     Vector largest;
 
     void merge(const Summary& other) {
@@ -30,19 +30,32 @@ struct EveryOperation {
       by_slot += other.by_slot;
       gram += other.gram;
       single_gram += other.single_gram;
+      single_cross += other.single_cross;
+      signed_gram += other.signed_gram;
       largest = largest.cwiseMax(other.largest);
     }
   };
 
   Summary start(Index columns) const {
     const Matrix square = Matrix::Zero(columns, columns);
-    return {Matrix::Zero(columns, coefs.cols()), Matrix::Zero(columns, 2), square, square,
+    return {Matrix::Zero(columns, coefs.cols()),
+            Matrix::Zero(columns, 2),
+            square,
+            square,
+            Matrix::Zero(columns, coefs.cols()),
+            square,
             Vector::Zero(coefs.cols())};
   }
   detail::PassCost cost(Index /*columns*/) const { return {coefs.cols(), 0}; }
 
   void add(detail::Block& block, Summary& summary) const {
     double* values = block.scratch(coefs.cols());
+    block.multiply(coefs, values, detail::Precision::single);
+    for (Index k = 0; k < coefs.cols(); ++k) {
+      for (Index row = 0; row < block.size; ++row) values[k * block.stride + row] *= block.weights[row];
+    }
+    block.add_cross(values, summary.single_cross, detail::Precision::single);
+    block.add_gram(block.y, detail::Precision::single, summary.signed_gram);
     block.multiply(coefs, values);
     for (Index k = 0; k < coefs.cols(); ++k)
       std::copy_n(values + k * block.stride, block.count, &(*fitted)(block.first_row, k));
@@ -111,6 +124,9 @@ struct Case {
     CHECK(sums.by_slot.isApprox(design.transpose() * slots, 1e-12));
     CHECK(Matrix(sums.gram.selfadjointView<Eigen::Upper>()).isApprox(gram, 1e-12));
     CHECK(Matrix(sums.single_gram.selfadjointView<Eigen::Upper>()).isApprox(gram, 1e-5));
+    CHECK(sums.single_cross.isApprox(gram * coefs, 1e-5));
+    const Matrix signed_gram = design.transpose() * y.cwiseProduct(weights.cwiseSign()).asDiagonal() * design;
+    CHECK(Matrix(sums.signed_gram.selfadjointView<Eigen::Upper>()).isApprox(signed_gram, 1e-4));
     const Matrix whitened = gram.llt().matrixL().solve(design.transpose());
     CHECK(leverages.isApprox(whitened.colwise().squaredNorm().transpose(), 1e-9));
     CHECK(single_leverages.isApprox(leverages, 1e-3));

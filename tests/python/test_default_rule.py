@@ -221,6 +221,40 @@ def test_single_precision_does_not_lose_a_quiet_group():
     assert error == pytest.approx(y[group == 7].std() / np.sqrt(1000), rel=0.05)
 
 
+@pytest.mark.parametrize("route", ["symmetric", "pooled"])
+@pytest.mark.parametrize(("signal", "unit"), [(0, 1e-200), (0, 1e200), (1e7, 1)])
+def test_single_precision_serves_in_any_units_and_beside_any_effect(route, signal, unit):
+    X, y = draw(route, n=20_000, d=20, seed=1)
+    y -= X @ np.arange(3.0, 23)
+    weights = np.arange(20_000) % 50 > 0
+    plain = ah.fit(X[weights], y[weights])
+    y, X[~weights] = unit * (y + signal * X[:, 1]), 1e60
+    fit = ah.fit(X, y, weights=weights)
+    assert fit.route == plain.route == route
+    assert_allclose(fit.huber_coef / unit - signal * np.eye(20)[1], plain.huber_coef, atol=1e-6)
+    if signal == 0:
+        assert_allclose(fit.conf_int() / unit, plain.conf_int(), atol=1e-6)
+
+
+def test_single_precision_gives_the_errors_of_double_beside_a_huge_excess():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((50_000, 20))
+    X[:, 0] = rng.lognormal(0, 2, 50_000)
+    y = 1e7 * X.sum(axis=1) + np.exp(X[:, 1] / 2) * rng.lognormal(size=50_000)
+    y[:12] = 0
+    with pytest.warns(ah.AliasedWarning):  # A repeated column rules single precision out.
+        exact = ah.fit(np.c_[X, X[:, -1]], y).inference().bse
+    assert_allclose(ah.fit(X, y).inference().bse[:-1], exact[:-2], rtol=2e-3)
+
+
+def test_errors_of_one_size_at_a_rung_are_no_drift():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100_000, 20))
+    Y = X.sum(axis=1, keepdims=True) + rng.standard_t(3, (100_000, 8))
+    Y[rng.random(Y.shape) < 0.12] = 1e5
+    assert_allclose(ah.fit(X, Y).coef, 1, atol=0.05)
+
+
 def test_more_frequent_timeouts_are_found():
     rng = np.random.default_rng(0)
     arm = np.arange(2000) % 2

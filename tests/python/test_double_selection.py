@@ -54,6 +54,16 @@ def test_least_squares_equals_statsmodels_on_both_selections(options, theirs):
         assert_allclose([ours.params[row], ours.bse[row]], [expected.params[1], expected.bse[1]], rtol=1e-7)
 
 
+def test_picks_that_fit_only_noise_are_not_controls():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 60))
+    y = 2 * X[:, 0] + 3 * X[:, 5] + rng.standard_normal(150)
+    fit = ah.fit_penalized(X, y, alpha=0.12, tau=np.inf)
+    assert len(fit.selected) > 5
+    expected = sm.OLS(y, sm.add_constant(X[:, [0, 5]])).fit(cov_type="HC3")
+    assert_allclose(fit.inference([0]).bse, expected.bse[1], rtol=1e-7)
+
+
 def test_units_layout_names_and_weightless_rows_change_nothing():
     X, y = confounded(1)
     expected = ah.fit_penalized(X, y, alpha=0.25).inference([0, 7]).conf_int()

@@ -10,7 +10,7 @@ from penalized_oracle import worst_violation
 from scipy import sparse
 from simulate import design, linear, raised
 from sklearn.linear_model import LassoCV
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, RepeatedKFold, KFold, LeaveOneOut, TimeSeriesSplit
 
 import ahuber_cpp as ah
 from ahuber_cpp._data.inputs import prepare
@@ -253,6 +253,8 @@ def tall(seed=0):
         {"tau": 1e-3},
         {"l1_ratio": 0.3},
         {"positive": True},
+        {"repeats": 3},
+        {"penalty": "mcp"},
         {"standardize": False, "fit_intercept": False},
         {"weights": np.arange(2400) % 4, "truncate": (-1, 3)},
         {"penalty": "adaptive", "penalty_factor": np.arange(24) % 3},
@@ -270,15 +272,16 @@ def test_on_tall_data_the_path_is_optimal_in_every_layout_and_on_any_threads(opt
 
 
 @pytest.mark.parametrize("tau", [1.0, 10.0])
-def test_on_tall_data_the_folds_score_nearly_as_fits_of_their_own_rows(tau):
+@pytest.mark.parametrize("cv", [KFold(5), RepeatedKFold(n_splits=4, n_repeats=2, random_state=0)])
+def test_on_tall_data_the_folds_score_nearly_as_fits_of_their_own_rows(tau, cv):
     X, y = tall()
-    fit = ah.fit_penalized(X, y, tau=tau, cv=KFold(5))
+    fit = ah.fit_penalized(X, y, tau=tau, cv=cv)
     scores = 0
-    for train, test in KFold(5).split(X):
+    for train, test in cv.split(X):
         size = np.abs(
             y[test, None] - ah.fit_path(X[train], y[train], tau=tau, alphas=fit.cv.alphas).predict(X[test])
         )
-        scores += np.where(size < tau, size**2 / 2, tau * size - tau**2 / 2).mean(axis=0) / 5
+        scores += np.where(size < tau, size**2 / 2, tau * size - tau**2 / 2).mean(axis=0) / cv.get_n_splits()
     best = fit.cv.best
     assert_allclose(
         fit.cv.scores - fit.cv.scores[best],
@@ -287,6 +290,26 @@ def test_on_tall_data_the_folds_score_nearly_as_fits_of_their_own_rows(tau):
         atol=0.05 * fit.cv.standard_errors[best],
     )
     assert scores[best] - scores.min() < 0.02 * fit.cv.standard_errors[best]
+
+
+def test_repeats_on_tall_data_take_the_same_mean_step():
+    X, y = tall()
+    once, thrice = (ah.fit_penalized(X, np.exp(y / y.std()), tau="tuning-free", repeats=k) for k in (1, 3))
+    steps = [fit.intercept - fit.huber_intercept for fit in (once, thrice)]
+    assert steps[0] > 0 and steps[1] == pytest.approx(steps[0], rel=0.1)
+
+
+@pytest.mark.parametrize(("n", "d", "penalty"), [(150, 400, "mcp"), (150, 400, "scad"), (3000, 1200, "l1")])
+def test_a_search_that_stops_early_has_the_whole_grids_minimum(n, d, penalty):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d))
+    y = X[:, :8] @ np.linspace(0.3, 2, 8) + rng.standard_t(3, n)
+    short = ah.fit_penalized(X, y, tau=2.0, penalty=penalty)
+    alphas = short.cv.alphas[0] * (short.cv.alphas[1] / short.cv.alphas[0]) ** np.arange(
+        len(short.cv.alphas) + 12
+    )
+    longer = ah.fit_penalized(X, y, tau=2.0, penalty=penalty, alphas=alphas)
+    assert longer.cv.scores.argmin() == short.cv.scores.argmin()
 
 
 @pytest.mark.parametrize("shift", [30, 1000])

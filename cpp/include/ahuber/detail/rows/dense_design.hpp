@@ -31,7 +31,7 @@ class DenseDesign final : public Design {
 
   Index block_height(bool heavy) const override {
     const Index fitting = cache_entries / std::max<Index>(coordinates.size(), 1) / 64 * 64;
-    const Index height = std::clamp<Index>(fitting, heavy || kept_.size() > 0 ? 256 : 64, 512);
+    const Index height = std::clamp<Index>(fitting, heavy || kept_.size() > 0 ? 256 : 128, 512);
     return std::min(height, round_up(std::max<Index>(rows_of(x_), 1), 64));
   }
 

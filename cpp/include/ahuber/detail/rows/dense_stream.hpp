@@ -111,10 +111,6 @@ class Stream {
       for (Index next = 0; next < x.cols; next += width) {
         const Index col = std::min(next, x.cols - width);
         const Doubles centre = Doubles::load(centres + col);
-        // These rows are in the cache, which leaves the bus free for the first half of the next block.
-        unroll<divide_up(height * width, 16)>([&](int line) {
-          prefetch(x.data, (x.rows + row / 2) * x.row_stride + next * (height / 2) + 8 * line);
-        });
         Doubles sums[Count];
         unroll<Count>([&](int k) { sums[k] = Doubles::zero(); });
         unroll<height>([&](int i) {
@@ -158,7 +154,6 @@ class Stream {
       unroll<Count>([&](int k) { sums[j][k] = Doubles::zero(); });
     });
     for (Index row = 0; row < x.rows; row += width) {
-      unroll<Columns / 2>([&](int j) { prefetch(x.at(0, first / 2 + j), x.rows + row); });
       unroll<Columns>([&](int j) {
         const Doubles value = load_doubles(x.at(0, first + j) + row) - centres[j];
         unroll<Count>(

@@ -268,11 +268,11 @@ class HuberSolver {
 
   /// `previous` is the optimality before the last step, which shows how well the steps are aimed.
   bool step_needs_no_check(double previous) const {
-    constexpr double least_gain = 5, most_tau_change = 0.1;
+    constexpr double least_gain = 2, full_gain = 5, most_tau_change = 0.1;
+    const double gain = previous / solution_.optimality;
     return limits_.unchecked > 0 && move_ == Move::search && !gram_->effects && std::isfinite(previous) &&
-           previous > least_gain * solution_.optimality &&
-           std::abs(tau_step_) < most_tau_change * current_.tau &&
-           objective_.rough_error(current_) < limits_.unchecked;
+           gain > least_gain && std::abs(tau_step_) < most_tau_change * current_.tau &&
+           objective_.rough_error(current_) < limits_.unchecked * std::min(gain / full_gain, 1.0);
   }
 
   void stop_after_step() {

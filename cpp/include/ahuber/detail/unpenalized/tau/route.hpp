@@ -276,8 +276,13 @@ class RouteFinder {
                           2 * upper * lower * sum(EvidencePass::mixed_along, rung) +
                           square(lower) * sum(EvidencePass::lower_along, rung)) /
                          square(gap);
-    const double typical = sum(EvidencePass::change, rung),
-                 largest = metric_.slopes() > 1 ? std::max(along, typical) : along;
+    // Beside errors of one size, two rungs have proportional scores, and differ only by their Hessians.
+    constexpr double least_share_of_error = 0.15;
+    const double least =
+        square(least_share_of_error * pass_.influences[rung] * (pass_.taus[rung] / pass_.taus[rung - 1])) *
+        sum(EvidencePass::squares, rung);
+    const double typical = std::max(sum(EvidencePass::change, rung), least);
+    const double largest = std::max(along, metric_.slopes() > 1 ? typical : least);
     return normal_deviate(square(gap) / design_effect(rung, true), largest, typical, metric_.slopes());
   }
 
@@ -311,7 +316,8 @@ class RouteFinder {
     if (!problem_.rows.coordinates().bounds.empty()) return false;
     const double weight = sums_.far_weight, d = metric_.slopes();
     if (!(std::abs(sums_.far_net) < most_net * weight)) return false;
-    if (is_symmetric() && is_suspect(drift) && is_suspect(bowl_deviate())) return true;
+    if (is_suspect(drift) && is_suspect(bowl_deviate()) && is_symmetric() && !is_suspect(spread_deviate()))
+      return true;
     // By chance this is chi-squared, and with signs that X foretells it is about their count.
     const double explained = square(n_ * metric_.length(problem_.gram->solve(sums_.far_cross))) / weight;
     const double chance = (d + evidence * std::sqrt(2 * d)) * sums_.variance_weight / n_;
