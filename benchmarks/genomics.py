@@ -105,9 +105,7 @@ def responses(settings: argparse.Namespace) -> None:
             outcomes.append([false_share, found[:, changed].mean(axis=1)])
         cells = ["{:.1f} ({:.1f}, {:.1f})".format(*three) for three in 100 * np.mean(outcomes, axis=0)]
         rows.append([name, f"{treated.sum()} + {n - treated.sum()}", *cells])
-    print(
-        f"{CHANGED} of {RESPONSES:,} responses differ; q ≤ 0.05, with Student's and Welch's tests in brackets\n"
-    )
+    print(f"{CHANGED} of {RESPONSES:,} responses differ; q ≤ 0.05; Student's and Welch's tests in brackets\n")
     print(markdown_table(["Noise", "Rows", "False discovery rate", "Power"], rows), "\n")
 
 

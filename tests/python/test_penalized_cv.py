@@ -10,7 +10,7 @@ from penalized_oracle import worst_violation
 from scipy import sparse
 from simulate import design, linear, raised
 from sklearn.linear_model import LassoCV
-from sklearn.model_selection import GroupKFold, RepeatedKFold, KFold, LeaveOneOut, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFold, TimeSeriesSplit
 
 import ahuber_cpp as ah
 from ahuber_cpp._data.inputs import prepare
