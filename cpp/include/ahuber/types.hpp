@@ -46,8 +46,8 @@ namespace detail {
 /// A contiguous vector of doubles that someone else owns, such as y or the weights.
 using VectorView = Eigen::Map<const Vector>;
 
-constexpr Index divide_up(Index count, Index step) { return (count + step - 1) / step; }
-constexpr Index round_up(Index count, Index step) { return divide_up(count, step) * step; }
+inline Index divide_up(Index count, Index step) { return (count + step - 1) / step; }
+inline Index round_up(Index count, Index step) { return divide_up(count, step) * step; }
 inline double square(double value) { return value * value; }
 
 }  // namespace detail

@@ -30,7 +30,7 @@ class DoubleSelection:
     ) -> Estimates:
         """Estimate some columns' coefficients in the model of all columns, with intervals.
 
-        For each column, y is refitted with no penalty on that column, those that this fit selected, and
+        For each column, y is refitted with no penalty on that column, this fit's clear picks, and
         those that a lasso of the column on the others selects. This assumes that few columns matter. An
         interval holds its level for a column named in advance, selected or not. For columns named because
         they were selected, allow for the search: use the level ``1 - 0.05 / d``.

@@ -178,8 +178,7 @@ EIGEN_ALWAYS_INLINE void transpose(Pack<Scalar>* square) {
 }
 
 template <class Body, int... Indices>
-EIGEN_ALWAYS_INLINE void unroll([[maybe_unused]] const Body& body,
-                                std::integer_sequence<int, Indices...> /*indices*/) {
+EIGEN_ALWAYS_INLINE void unroll(const Body& body, std::integer_sequence<int, Indices...> /*indices*/) {
   (body(Indices), ...);
 }
 

@@ -2,12 +2,12 @@
 
 #include <cmath>
 #include <memory>
-#include <vector>
 
 #include "ahuber/detail/linalg/gram.hpp"
 #include "ahuber/detail/rows/block.hpp"
 #include "ahuber/detail/rows/dense_stream.hpp"
 #include "ahuber/detail/rows/dense_tile.hpp"
+#include "ahuber/detail/rows/weighted_rows.hpp"
 
 namespace ahuber::detail {
 
@@ -89,16 +89,19 @@ class DenseDesign final : public Design {
     }
 
     void add_gram(const double* row_weights, Precision precision, Matrix& gram) override {
-      precision == Precision::single ? add_gram_of(singles(), row_weights, single_spare_, gram)
-                                     : add_gram_of(tile(), row_weights, double_spare_, gram);
+      const auto add = [&](auto& rows, auto x) {
+        if (rows.take(x, size, row_weights, x.cols / 2).height > 0)
+          add_weighted_gram(rows.panel, rows.weights(), rows.height, rows.spare(), gram, ahead_, pool);
+      };
+      precision == Precision::single ? add(weighted_singles_, singles()) : add(weighted_doubles_, tile());
     }
 
     void leverages(const DesignMatrix& whitener, double* out) override {
       if (whitener.single.size() == 0) {
         row_norms(tile(), size, whitener.full, out);
       } else {
-        float* norms = reserve(single_spare_, height<float>());
-        row_norms(singles(), height<float>(), whitener.single, norms);
+        float* norms = reserve(single_spare_, single_height());
+        row_norms(singles(), single_height(), whitener.single, norms);
         std::copy_n(norms, size, out);
       }
       for (Index row = 0; row < count && data->partialled_forms != nullptr; ++row)
@@ -107,16 +110,13 @@ class DenseDesign final : public Design {
 
     void raise_to_largest(const double* row_weights, const DesignMatrix& loadings, double* largest) override {
       loadings.single.size() > 0
-          ? raise(weighted_rows(singles(), row_weights, single_spare_, loadings.single.cols()),
+          ? raise(weighted_singles_.take(singles(), size, row_weights, loadings.single.cols()),
                   loadings.single, largest)
-          : raise(weighted_rows(tile(), row_weights, double_spare_, loadings.full.cols()), loadings.full,
+          : raise(weighted_doubles_.take(tile(), size, row_weights, loadings.full.cols()), loadings.full,
                   largest);
     }
 
    private:
-    template <class Scalar>
-    using Buffer = Eigen::Matrix<Scalar, Eigen::Dynamic, 1>;
-
     void load_design() override {
       const bool kept = design_.kept_.size() > 0;
       x_ = {kept ? design_.kept_.col(first_row / design_.block_height(true)).data() : nullptr,
@@ -135,7 +135,7 @@ class DenseDesign final : public Design {
           coefs.cwiseAbs().colwise().maxCoeff().cwiseMax(std::numeric_limits<double>::min());
       const Eigen::MatrixXf scaled = (coefs * scales.cwiseInverse().asDiagonal()).cast<float>();
       const Panel<float> x = singles();
-      const Index rows = height<float>();
+      const Index rows = single_height();
       float* products = reserve(single_spare_, rows * coefs.cols());
       for_each_product(x, rows, panel_of(scaled), [=](Index row, Index col, Pack<float> value) {
         value.store(products + col * rows + row);
@@ -151,33 +151,23 @@ class DenseDesign final : public Design {
       if (singles_.data == nullptr) return add_cross(values, sums);
       float* rounded = reserve(single_spare_, singles_.stride * sums.cols());
       for (Index col = 0; col < sums.cols(); ++col)
-        convert(values + col * stride, rounded + col * singles_.stride);
+        convert_rows(values + col * stride, size, rounded + col * singles_.stride);
       add_cross_product<float>(singles_, {rounded, sums.cols(), singles_.stride}, size, sums.data(),
                                sums.rows(), &ahead_);
     }
 
-    /// The rows with their padding.
-    template <class Scalar>
-    Index height() const {
-      return round_up(size, row_multiple<Scalar>);
-    }
-
-    template <class Scalar>
-    void convert(const double* from, Scalar* to) const {
-      for (Index row = 0, end = size; row < end; row += Doubles::width)
-        store_doubles(Doubles::load(from + row), to + row);
-      std::fill(to + size, to + height<Scalar>(), Scalar{0});
-    }
+    /// The rows with their padding in single precision.
+    Index single_height() const { return round_up(size, row_multiple<float>); }
 
     /// The tile in single precision, filled on first use.
     Panel<float> singles() {
       if (singles_.data != nullptr) return singles_;
-      const Index gap = height<float>() + 16;
+      const Index gap = single_height() + 16;
       float* storage = reserve(single_tile_, gap * x_.cols);
       if (x_.data == nullptr && design_.coordinates.derived.empty()) {
         design_.fill(first_row, count, storage, gap);
       } else {
-        for (Index col = 0; col < x_.cols; ++col) convert(tile().col(col), storage + col * gap);
+        for (Index col = 0; col < x_.cols; ++col) convert_rows(tile().col(col), size, storage + col * gap);
       }
       if (data->weights != nullptr && VectorView(weights, count).minCoeff() == 0) {
         // A row of no weight may overflow, and zero times that is not zero.
@@ -209,55 +199,6 @@ class DenseDesign final : public Design {
           [&](const auto& x) { use(Stream(x, design_.coordinates, first_row, count, spare_)); });
     }
 
-    template <class Scalar>
-    struct WeightedRows {
-      Panel<Scalar> panel;
-      Scalar* weights;
-      /// With the padding, whose weights are zero.
-      Index height;
-      /// Room for `strip_width` more columns.
-      Scalar* spare() const { return weights + panel.stride; }
-    };
-
-    /// The rows, each of which is to meet this many vectors. Those of no weight are left out if that saves
-    /// work.
-    template <class Scalar>
-    WeightedRows<Scalar> weighted_rows(Panel<Scalar> x, const double* row_weights, Buffer<Scalar>& buffer,
-                                       Index products) {
-      // Picking a row out costs about as much as its products with this many vectors.
-      constexpr Index picking_cost = 3 * Pack<Scalar>::width;
-      Doubles weighted = Doubles::zero();
-      for (Index row = 0; row < size && 4 * products > picking_cost; row += Doubles::width)
-        weighted += where_weighted(abs(Doubles::load(row_weights + row)), Doubles::all(1));
-      const auto kept = static_cast<Index>(weighted.sum()), rows = round_up(kept, row_multiple<Scalar>);
-      const bool picks = 4 * products > picking_cost && (size - rows) * products > picking_cost * kept;
-      Scalar* scaled = reserve(buffer, x.stride * (1 + strip_width + (picks ? x.cols : 0)));
-      if (!picks) {
-        convert(row_weights, scaled);
-        return {x, scaled, size};
-      }
-      picked_.resize(size + 1);
-      for (Index row = 0, found = 0; row < size; ++row) {
-        picked_[found] = row;
-        found += row_weights[row] != 0 ? 1 : 0;
-      }
-      const auto pick = [kept, rows, picked = picked_.data()](const auto* source, Scalar* target) {
-        for (Index at = 0; at < kept; ++at) target[at] = static_cast<Scalar>(source[picked[at]]);
-        std::fill(target + kept, target + rows, Scalar{0});
-      };
-      Scalar* columns = scaled + x.stride * (1 + strip_width);
-      pick(row_weights, scaled);
-      for (Index col = 0; col < x.cols; ++col) pick(x.col(col), columns + col * x.stride);
-      return {{columns, x.cols, x.stride}, scaled, rows};
-    }
-
-    template <class Scalar>
-    void add_gram_of(Panel<Scalar> x, const double* row_weights, Buffer<Scalar>& buffer, Matrix& gram) {
-      const WeightedRows<Scalar> rows = weighted_rows(x, row_weights, buffer, x.cols / 2);
-      if (rows.height > 0)
-        add_weighted_gram(rows.panel, rows.weights, rows.height, rows.spare(), gram, ahead_, pool);
-    }
-
     template <class Scalar, class Stored>
     void row_norms(Panel<Scalar> x, Index rows, const Stored& upper, Scalar* out) {
       std::fill_n(out, rows, Scalar{0});
@@ -269,7 +210,7 @@ class DenseDesign final : public Design {
     }
 
     template <class Scalar, class Stored>
-    void raise(WeightedRows<Scalar> rows, const Stored& loadings, double* largest) {
+    void raise(const WeightedRows<Scalar>& rows, const Stored& loadings, double* largest) {
       using Packed = Pack<Scalar>;
       Poller poll(pool);
       for (Index first = 0; first < loadings.cols() && rows.height > 0; first += wide_group) {
@@ -277,7 +218,7 @@ class DenseDesign final : public Design {
         Packed peaks[wide_group];
         std::fill_n(peaks, wide_group, Packed::zero());
         for_each_product(rows.panel, round_up(rows.height, row_multiple<Scalar>), group,
-                         [&peaks, factors = rows.weights](Index row, Index k, Packed value) {
+                         [&peaks, factors = rows.weights()](Index row, Index k, Packed value) {
                            peaks[k] = max(peaks[k], Packed::load(factors + row) * value * value);
                          });
         for (Index k = 0; k < group.cols; ++k)
@@ -291,9 +232,10 @@ class DenseDesign final : public Design {
     Panel<float> singles_{};
     Lookahead ahead_;
     Index previous_row_ = 0;
-    Vector tile_, spare_, double_spare_;
+    Vector tile_, spare_;
     Eigen::VectorXf single_tile_, single_spare_;
-    std::vector<Index> picked_;
+    WeightedRows<double> weighted_doubles_;
+    WeightedRows<float> weighted_singles_;
   };
 
   MatrixView x_;
