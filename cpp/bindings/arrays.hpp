@@ -6,7 +6,9 @@
 #include <pybind11/stl.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <utility>
 
 #include "ahuber/detail/data/matrix_view.hpp"
 #include "ahuber/options.hpp"
@@ -101,6 +103,14 @@ inline py::array_t<double> to_array(const Vector& vector) {
 
 inline py::array to_array(const Matrix& matrix) {
   return py::array_t<double, py::array::f_style>({matrix.rows(), matrix.cols()}, matrix.data());
+}
+
+/// With no copy.
+inline py::array to_array(Matrix&& matrix) {
+  auto held = std::make_unique<Matrix>(std::move(matrix));
+  const py::capsule owner(held.get(), [](void* given) { delete static_cast<Matrix*>(given); });
+  const Matrix& values = *held.release();
+  return py::array_t<double, py::array::f_style>({values.rows(), values.cols()}, values.data(), owner);
 }
 
 /// `(lower, upper)`, or None when nothing is clipped.

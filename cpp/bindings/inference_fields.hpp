@@ -24,9 +24,9 @@ inline InferenceOptions to_request(const py::handle& request) {
 }
 
 /// `InferenceFields` in `_core/inference.pyi`.
-inline py::dict inference_fields(const Inference& inference) {
-  const detail::LinearForms& forms = inference.forms;
-  return py::dict("forms"_a = to_array(forms.values),
+inline py::dict inference_fields(Inference inference) {
+  detail::LinearForms& forms = inference.forms;
+  return py::dict("forms"_a = to_array(std::move(forms.values)),
                   "widths"_a = std::vector<Index>(forms.widths.begin(), forms.widths.end()),
                   "weak_degrees"_a = to_array(forms.weak_degrees),
                   "weak_visible"_a = to_array(forms.weak_visible), "df"_a = forms.degrees_of_freedom,

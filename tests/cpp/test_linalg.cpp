@@ -154,8 +154,8 @@ TEST_CASE("the Cholesky factor skips dependent columns in every band, on threads
   CHECK(factor.whiten(right).squaredNorm() == doctest::Approx(right.dot(solution)));
   CHECK(factor.root_times(solution.data(), 1).squaredNorm() == doctest::Approx(right.dot(solution)));
   CHECK(same(factor.root_transposed_times(factor.root_times(solution.data(), 1))(kept), right(kept)));
-  const Matrix root = factor.lower_root().transpose();
-  CHECK(same(detail::product(factor.lower_root(), root, pool), gram));
+  const Matrix lower = detail::Cholesky(factor).lower_root(), root = lower.transpose();
+  CHECK(same(detail::product(lower, root, pool), gram));
   CHECK(same(cross(root, root), gram));
 }
 

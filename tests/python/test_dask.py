@@ -58,6 +58,13 @@ def test_weights_truncation_and_clusters(data, weight_type, truncate):
     assert_allclose(clustered.bse, expected.inference("cluster", groups=groups).bse, rtol=1e-6)
 
 
+def test_many_small_clusters(data):
+    X, y = data
+    groups = np.arange(len(y)) % 1100
+    clustered = ah.fit(chunked(X), y).inference(groups=chunked(groups))
+    assert_allclose(clustered.conf_int(), ah.fit(X, y).conf_int(groups=groups), atol=1e-6)
+
+
 def test_frames_with_unknown_sizes_keep_names_and_predict_lazily(data):
     frame = as_frame(*data).astype({"x1": "float32", "x2": "int64"})
     frame.loc[::7, "y"] = np.nan

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.stats
 import statsmodels.api as sm
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from oracles import with_ones
 from statsmodels.stats import sandwich_covariance
 
@@ -35,6 +35,28 @@ def test_two_way_clusters_equal_statsmodels(panel):
         assert (inference.n_clusters, inference.df) == (25, 24)
 
 
+@pytest.mark.parametrize("n, d", [(60_000, 4), (20_011, 40)])
+def test_many_clusters_give_the_same_errors_in_any_row_order(n, d):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d))
+    y = X[:, 0] + np.exp(X[:, 0] / 2) * rng.lognormal(size=n)
+    firm, year = np.divmod(np.arange(n), 7)
+    weights = rng.integers(0, 9, n) * (np.abs(np.arange(n) - n // 2) > 1000)
+
+    def errors(rows, jobs):
+        fit = ah.fit(X[rows], y[rows], weights=weights[rows], n_jobs=jobs)
+        assert fit.route == "pooled"
+        two_way = fit.inference(groups=np.c_[firm, year][rows])
+        return np.r_[two_way.bse, fit.inference(groups=firm[rows], time=year[rows], maxlags=2).bse]
+
+    in_order = errors(np.arange(n), 1)
+    assert_array_equal(errors(np.arange(n), 3), in_order)
+    assert_allclose(errors(rng.permutation(n), 3), in_order, rtol=1e-4)
+    ols = sm.OLS(y, with_ones(X)).fit()
+    expected = sandwich_covariance.cov_hac(ols, nlags=3, use_correction=False)
+    assert_allclose(ah.fit(X, y, tau=np.inf).inference("HAC", maxlags=3).cov, expected, atol=1e-13)
+
+
 def test_an_indefinite_two_way_covariance_is_mended(panel):
     fit = ah.fit_formula("y ~ x + C(year)", panel, tau=np.inf, groups=["firm", "year"])
     plain = sm.OLS(
@@ -43,6 +65,17 @@ def test_an_indefinite_two_way_covariance_is_mended(panel):
     raw = sandwich_covariance.cov_cluster_2groups(plain, panel.firm.to_numpy(), panel.year.to_numpy())[0]
     assert np.linalg.eigvalsh(raw)[0] < 0
     assert np.sqrt(raw[1, 1]) <= fit.inference().bse[1] < 1.5 * np.sqrt(raw[1, 1])
+
+
+@pytest.mark.parametrize("tau", [np.inf, "auto"])
+def test_a_mended_two_way_covariance_does_not_depend_on_the_coding(tau):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((400, 8)), rng.standard_normal(400)
+    groups = rng.integers(4, size=(400, 2))
+    mixed = 100 + X @ rng.standard_normal((8, 8))
+    first, second = (ah.fit(Z, y, tau=tau).inference(groups=groups) for Z in (X, mixed))
+    assert np.linalg.matrix_rank(first.cov) < 9
+    assert_allclose(second.predict(mixed).bse, first.predict(X).bse, rtol=1e-5)
 
 
 def test_hac_works_within_panels_and_by_time_in_any_row_order(panel):
@@ -110,6 +143,14 @@ def test_a_few_treated_clusters_keep_their_size(treated):
         return ah.fit(groups < treated, y, groups=groups).inference()
 
     assert (0.005 if treated > 2 else 0) <= rejections(600, inference_of) < 0.08
+
+
+@pytest.mark.parametrize("treated", [3, 12, 19, 22, 30, 500])
+def test_among_many_clusters_the_treated_ones_set_the_degrees_of_freedom(treated):
+    groups = np.repeat(np.arange(3000), 4)
+    y = np.random.default_rng(0).standard_normal(len(groups))
+    dfs = ah.fit(groups < treated, y, tau=np.inf, groups=groups).inference().dfs
+    assert_allclose(dfs, [2999, treated - 1 if treated <= 20 else 2999], rtol=0.02)
 
 
 @pytest.mark.parametrize("tau", ["auto", np.inf])

@@ -16,6 +16,10 @@ inline constexpr double enough_degrees = 20;
 /// They do not if the sandwich sees less than this share of the variance.
 inline constexpr double enough_visible = 0.5;
 
+inline bool is_weak(double degrees, double visible, double usual_degrees) {
+  return degrees < std::min(enough_degrees, usual_degrees / 2) || visible < enough_visible;
+}
+
 /// What inference knows of the parameters, with one row for each. Any combination of parameters needs only
 /// that combination of the rows.
 struct LinearForms {
@@ -43,10 +47,6 @@ struct LinearForms {
   double degrees_of_freedom = 1;
 
   Index first(Block block) const { return leading + widths.head(block).sum(); }
-
-  bool is_weak(double degrees, double visible) const {
-    return degrees < std::min(enough_degrees, degrees_of_freedom / 2) || visible < enough_visible;
-  }
 
   bool consistent() const {
     return values.rows() > 0 && widths.minCoeff() >= 0 && values.cols() == first(blocks) &&
@@ -124,7 +124,7 @@ struct LinearForms {
       visible -= share * (1 - weak_visible[k]);
     }
     const double degrees = 1 / (inverse_degrees + square(rest) / degrees_of_freedom);
-    if (!is_weak(degrees, visible)) return;
+    if (!is_weak(degrees, visible, degrees_of_freedom)) return;
     entry.degrees_of_freedom = std::min(degrees_of_freedom, degrees);
     if (visible < least_visible) return withhold(entry, Support::unseen);
     entry.below /= std::sqrt(visible);

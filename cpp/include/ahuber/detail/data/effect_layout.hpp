@@ -11,6 +11,9 @@
 
 namespace ahuber::detail {
 
+/// Columns of fewer rows are not worth a thread each.
+inline constexpr Index parallel_rows = 20000;
+
 /// The rows of a fit with absorbed effects: those that are kept, sorted by the factor with the most levels.
 /// That factor's levels are the groups, and all other factors' levels are the minors. A vector of effects
 /// holds the minors, factor by factor, and then the groups.

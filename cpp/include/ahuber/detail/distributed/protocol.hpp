@@ -18,7 +18,7 @@ using TravellingPasses =
     std::tuple<InitialScan, ColumnHistograms, ColumnReach, GramPass, ResponsePass,
                Both<GramPass, ResponsePass>, Evaluation, ConstantPass, EvidencePass, TailPass, PoolingPass,
                GroupGapPass, BreadPass, MeatPass, ClusterPass, RowSupportPass, ClusterSupportPass,
-               FingerprintPass, SpreadPass, SpreadSupportPass, PinnedPass>;
+               FingerprintPass, SpreadPass, SpreadSupportPass, PinnedPass, ClusterLeveragePass>;
 
 /// Raise this when a pass or a summary changes its fields.
 inline constexpr std::uint32_t protocol_version = 2;

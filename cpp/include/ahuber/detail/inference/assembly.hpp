@@ -167,7 +167,7 @@ class InferenceAssembly {
         suspects.empty() ? std::pair<Vector, Vector>() : sandwich.support(suspects);
     std::vector<Index> weak;
     for (Index k = 0; k < degrees.size(); ++k) {
-      if (result_.forms.is_weak(degrees[k], visible[k])) weak.push_back(k);
+      if (is_weak(degrees[k], visible[k], result_.forms.degrees_of_freedom)) weak.push_back(k);
     }
     Matrix& errors = blocks_[LinearForms::weak].setZero(size_, static_cast<Index>(weak.size()));
     for (Index k = 0; k < errors.cols(); ++k) {

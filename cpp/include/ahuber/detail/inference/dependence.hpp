@@ -32,6 +32,8 @@ struct Clusters {
   /// From 0, and below `count`. Null for the codes that partitions hold.
   const std::int64_t* codes = nullptr;
   Index count = 0;
+  /// Whether the codes never fall from one row to the next.
+  bool sorted = false;
 
   /// Calls `use(range)` for ranges whose summaries, of `entries` for each cluster, hold 32 MB; or in memory
   /// up to an eighth of a dense X.
@@ -44,21 +46,46 @@ struct Clusters {
   }
 
   /// Calls `use(code, score, weight)`, in order, with the sum of the scores in each cluster that has any
-  /// weight.
+  /// weight. `use` may change the score.
   template <class Use>
   void for_each_score(PassRunner& rows, const Scores& scores, const Use& use) const {
-    for_each_range(rows, scores.size(), [&](const ClusterRange& range) {
-      const ClusterPass::Summary found = rows.run(ClusterPass{scores, range});
-      for (Index cluster = 0; cluster < range.count; ++cluster) {
-        if (found.weights[cluster] > 0)
-          use(range.first + cluster, found.sums.stacked(cluster), found.weights[cluster]);
+    Vector score(scores.size());
+    const auto use_range = [&](Index first, const ClusterPass::Summary& found) {
+      for (Index cluster = 0; cluster < found.weights.size(); ++cluster) {
+        if (found.weights[cluster] == 0) continue;
+        found.sums.stack(cluster, score.data());
+        use(first + cluster, score, found.weights[cluster]);
       }
-    });
+    };
+    // Sorted clusters are taken in ranges that fit in the cache, each from its own rows.
+    constexpr Index cache_entries = Index{1} << 16, least_step = 512, at_once = 8;
+    const Index step = std::max(cache_entries / scores.size(), least_step);
+    if (!sorted || count < at_once * step) {
+      return for_each_range(rows, scores.size(), [&](const ClusterRange& range) {
+        use_range(range.first, rows.run(ClusterPass{scores, range}));
+      });
+    }
+    const Dataset& data = rows.data();
+    const auto row_of = [&](Index code) {
+      return std::lower_bound(codes, codes + data.rows(), code) - codes;
+    };
+    std::vector<ClusterPass::Summary> found(at_once);
+    for (Index start = 0; start < count; start += at_once * step) {
+      const Index ranges = std::min(at_once, divide_up(count - start, step));
+      rows.pool().run(ranges, [&](Index k, int) {
+        const Index first = start + k * step;
+        found[k] =
+            rows.with_response(data.y, data.weights)
+                .run_around(ClusterPass{scores, {first, step, codes}}, row_of(first), row_of(first + step));
+      });
+      for (Index k = 0; k < ranges; ++k) use_range(start + k * step, found[k]);
+    }
   }
 };
 
 inline Clusters clusters_of(const std::vector<std::int64_t>& codes) {
-  return {codes.data(), *std::max_element(codes.begin(), codes.end()) + 1};
+  return {codes.data(), *std::max_element(codes.begin(), codes.end()) + 1,
+          std::is_sorted(codes.begin(), codes.end())};
 }
 
 /// A code for each pair of codes, in the order of the pairs.
@@ -164,13 +191,13 @@ class Timeline {
     }
     SlidingWindow window(scores.size(), lags, rows.pool());
     Place last{-1, 0};
-    clusters_of(cells_).for_each_score(rows, scores, [&](Index cell, Vector score, double weight) {
+    clusters_of(cells_).for_each_score(rows, scores, [&](Index cell, Vector& score, double weight) {
       const Place place = places_[cell];
       window.skip(place.panel == last.panel ? place.period - last.period - 1 : lags);
       last = place;
       const double repeats = scores.frequency && in_row_order_ ? weight : 1;
       require(repeats == std::floor(repeats), "HAC errors need frequency weights to be whole numbers");
-      score /= repeats;
+      if (repeats != 1) score /= repeats;
       window.advance(score.data(), repeats);
     });
     return window.finish();

@@ -17,7 +17,7 @@ namespace ahuber::detail {
 class PartialledRows {
  public:
   PartialledRows(UnpenalizedProblem& problem, const Scores& scores, bool with_leverages)
-      : x_(dynamic_cast<const AbsorbedDesign&>(problem.rows.design()).x),
+      : x_(copy_of(dynamic_cast<const AbsorbedDesign&>(problem.rows.design()).x, problem.rows.pool())),
         y_(problem.rows.residual_vector(scores.coefs.col(0))),
         rows_(partial_out(problem, scores, with_leverages), problem.rows.pool()) {
     rows_.set_coordinates({false, {}, Vector::Zero(x_.cols()), Vector::Ones(x_.cols())});
@@ -30,6 +30,12 @@ class PartialledRows {
   PassRunner& rows() { return rows_; }
 
  private:
+  static Matrix copy_of(const Matrix& x, ThreadPool& pool) {
+    Matrix copy(x.rows(), x.cols());
+    pool.run(x.cols(), [&](Index col, int) { copy.col(col) = x.col(col); }, x.rows() > parallel_rows);
+    return copy;
+  }
+
   Dataset partial_out(const UnpenalizedProblem& problem, const Scores& scores, bool with_leverages) {
     // A level with no row inside tau still needs a centre.
     constexpr double damping = 1e-9;

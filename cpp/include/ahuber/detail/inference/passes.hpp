@@ -150,7 +150,7 @@ struct MeatPass {
     /// M, in the upper triangle.
     Matrix meat() && {
       if (by_scalar.empty()) return std::move(grams.front());
-      const Index columns = grams.front().cols(), size = skew.stacked(0).size();
+      const Index columns = grams.front().cols(), size = skew.size();
       Matrix whole = Matrix::Zero(size, size);
       whole.topLeftCorner(columns, columns) = grams[0];
       if (grams.size() > 1) {
@@ -158,7 +158,7 @@ struct MeatPass {
         whole.block(0, columns, columns, columns) = grams[2].selfadjointView<Eigen::Upper>();
       }
       Index col = size - static_cast<Index>(by_scalar.size());
-      for (const ScoreSums& sums : by_scalar) whole.col(col++) = sums.stacked(0);
+      for (const ScoreSums& sums : by_scalar) sums.stack(0, whole.col(col++).data());
       return whole;
     }
   };

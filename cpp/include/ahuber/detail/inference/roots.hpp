@@ -6,14 +6,15 @@
 
 #include "ahuber/detail/linalg/cholesky.hpp"
 #include "ahuber/detail/linalg/outer_sum.hpp"
+#include "ahuber/detail/linalg/product.hpp"
 
 namespace ahuber::detail {
 
 /// Factors the positive semi-definite matrix in the upper triangle of `covariance`.
 inline Cholesky factor_covariance(Matrix covariance, ThreadPool& pool) {
   constexpr double rounding = 1e-14;
-  const Vector least_pivots = rounding * covariance.diagonal();
-  return {std::move(covariance), least_pivots, pool};
+  Vector least_pivots = rounding * covariance.diagonal();
+  return {std::move(covariance), std::move(least_pivots), pool};
 }
 
 inline Matrix root_of(Matrix covariance, ThreadPool& pool) {
@@ -28,16 +29,21 @@ inline Matrix outer_square(const Matrix& root, ThreadPool& pool) {
 }
 
 /// A root of `added` - `removed`, from their upper triangles. Negative eigenvalues count as zero (Cameron,
-/// Gelbach and Miller 2011), with each variable scaled by its `added` variance so that units do not matter.
-inline Matrix root_of_difference(const Matrix& added, const Matrix& removed, ThreadPool& pool) {
+/// Gelbach and Miller 2011). They are those of R V R', where `metric` is R'R, so that neither the columns'
+/// units, centres nor coding matter.
+inline Matrix root_of_difference(const Matrix& added, const Matrix& removed, const Cholesky& metric,
+                                 ThreadPool& pool) {
   const Vector scales = (added.diagonal().array() > 0).select(added.diagonal().cwiseSqrt(), 1.0);
-  Matrix scaled = (added - removed).selfadjointView<Eigen::Upper>();
-  scaled = scales.cwiseInverse().asDiagonal() * scaled * scales.cwiseInverse().asDiagonal();
+  const Matrix difference = (added - removed).selfadjointView<Eigen::Upper>();
+  Matrix scaled = scales.cwiseInverse().asDiagonal() * difference * scales.cwiseInverse().asDiagonal();
   if (Cholesky(scaled, Vector::Zero(scales.size()), pool).rank() == (added.diagonal().array() > 0).count())
     return scales.asDiagonal() * root_of(std::move(scaled), pool);
-  const Eigen::SelfAdjointEigenSolver<Matrix> spectrum(scaled);
-  return scales.asDiagonal() * spectrum.eigenvectors() *
-         spectrum.eigenvalues().cwiseMax(0.0).cwiseSqrt().asDiagonal();
+  const Matrix lower = Cholesky(metric).lower_root();
+  const Eigen::SelfAdjointEigenSolver<Matrix> spectrum(
+      product(product(difference, lower, pool).transpose(), lower, pool));
+  return product(metric.inverse_root(pool),
+                 spectrum.eigenvectors() * spectrum.eigenvalues().cwiseMax(0.0).cwiseSqrt().asDiagonal(),
+                 pool);
 }
 
 }  // namespace ahuber::detail

@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "ahuber/detail/inference/bootstrap.hpp"
-#include "ahuber/detail/inference/dependence.hpp"
+#include "ahuber/detail/inference/cluster_support.hpp"
 #include "ahuber/detail/inference/influence.hpp"
 #include "ahuber/detail/inference/partialled.hpp"
 #include "ahuber/detail/inference/roots.hpp"
-#include "ahuber/detail/inference/support.hpp"
 #include "ahuber/results/fit.hpp"
 
 namespace ahuber::detail {
@@ -84,8 +83,8 @@ class Sandwich {
     found.degrees_of_freedom = freedom(problem_);
     found.skew = found.design_skew = Vector::Zero(rows_.columns());
     MeatPass::Summary sums = sum_rows(with_skew);
-    if (with_skew) found.skew = influence_.lazyProduct(Vector(sums.skew.stacked(0) / sums.squares));
-    if (with_skew && !whitener_.empty() && scores_.correction != Correction::level)
+    if (with_skew) found.skew = influence_.lazyProduct(Vector(sums.skew.stacked() / sums.squares));
+    if (with_skew && dependence_.clusters.empty() && scores_.correction != Correction::level)
       found.design_skew = design_skew(sums);
     pinned_rows_ = std::llround(sums.pinned);
     if (type_ == CovarianceType::bootstrap) {
@@ -100,13 +99,14 @@ class Sandwich {
               "maxlags must be less than the number of rows, or of periods");
       found.root = root_from(dependence_.timeline->meat(rows_, scores_, found.lags) * small_sample_factor(0));
     } else {
-      const Cholesky meat = factor_covariance(std::move(sums).meat(), rows_.pool());
+      Cholesky meat = factor_covariance(std::move(sums).meat(), rows_.pool());
       if (scores_.precision == Precision::single && !resolves(meat)) {
         scores_.precision = Precision::full;
         measure_bread();
         return covariance(options, with_skew);
       }
-      found.root = std::sqrt(small_sample_factor(0)) * root_from(meat);
+      found.root = root_from(std::move(meat));
+      found.root *= std::sqrt(small_sample_factor(0));
     }
     return found;
   }
@@ -140,7 +140,7 @@ class Sandwich {
   }
 
   /// After `covariance`: these parameters' degrees of freedom, and the shares of their variances that the
-  /// covariance holds.
+  /// covariance holds. Where a parameter is not weak, they may be overstated.
   std::pair<Vector, Vector> support(const std::vector<Index>& parameters) {
     const Matrix loadings = loadings_(Eigen::indexing::all, parameters);
     if (dependence_.clusters.empty()) {
@@ -149,21 +149,27 @@ class Sandwich {
       return {sums.degrees(), sums.visible() * small_sample_factor(0)};
     }
     Vector degrees = Vector::Constant(loadings.cols(), infinity), visible = degrees;
-    for (std::size_t way = 0; way < std::min<std::size_t>(dependence_.clusters.size(), 2); ++way) {
-      SupportSums sums(loadings.cols());
-      dependence_.clusters[way].for_each_range(rows_, 2 * rows_.columns(), [&](const ClusterRange& range) {
-        const ClusterSupportPass pass{scores_, loadings, range};
-        pass.add_clusters(rows_.run(pass), hessian_, sums, rows_.pool());
-      });
+    const ClusterSupport clustered{rows_, scores_, hessian_, whitener_};
+    const auto measure = [&](std::size_t way) {
+      const SupportSums sums = clustered.measure(dependence_.clusters[way], loadings);
       degrees = degrees.cwiseMin(sums.degrees());
       visible = visible.cwiseMin(sums.visible() * small_sample_factor(cluster_counts_[way]));
-    }
+    };
+    std::vector<std::size_t> skipped;
+    for (std::size_t way = 0; way < std::min<std::size_t>(dependence_.clusters.size(), 2); ++way)
+      clustered.is_evenly_spread(dependence_.clusters[way]) ? skipped.push_back(way) : measure(way);
+    bool any_weak = false;
+    for (Index k = 0; k < degrees.size(); ++k)
+      any_weak = any_weak || is_weak(degrees[k], visible[k], static_cast<double>(fewest_clusters() - 1));
+    if (any_weak) std::for_each(skipped.begin(), skipped.end(), measure);
     return {degrees, visible};
   }
 
  private:
   /// The share of its squared norm under which a pivot is not known to three digits in single precision.
   static constexpr double least_single_part = 1e-4;
+
+  Index fewest_clusters() const { return *std::min_element(cluster_counts_.begin(), cluster_counts_.end()); }
 
   void measure_bread() {
     bread_ = rows_.run(BreadPass{scores_});
@@ -173,8 +179,7 @@ class Sandwich {
     const WorkingCoordinates& coordinates = problem_.rows.coordinates();
     Matrix inverse_root = hessian_.inverse_root(pool),
            inverse = Cholesky::times_transpose(inverse_root, pool);
-    if (dependence_.clusters.empty())
-      whitener_ = rows_.design().whitener(inverse_root, inverse, scores_.precision);
+    whitener_ = rows_.design().whitener(inverse_root, inverse, scores_.precision);
     influence_ = influence_matrix(problem_, metric_, scores_, pooling_, inverse, bread_);
     model_root_ = coordinates.to_parameters(std::move(inverse_root));
     model_errors_ = row_lengths(panel_of(model_root_), model_root_.rows());
@@ -238,7 +243,7 @@ class Sandwich {
       for (Index col = 0; col < gram.size(); ++col) {
         if (gram.skipped(col)) least_pivots[col] = infinity;
       }
-      hessian_ = Cholesky(bread_.hessian, least_pivots, rows_.pool());
+      hessian_ = Cholesky(bread_.hessian, std::move(least_pivots), rows_.pool());
       return hessian_.rank() == gram.rank();
     };
     if (scores_.precision == Precision::single) {
@@ -253,18 +258,19 @@ class Sandwich {
   }
 
   MeatPass::Summary sum_rows(bool with_skew) {
-    MeatPass pass{scores_, std::move(whitener_), {}};
+    MeatPass pass{scores_, {}, {}};
     pass.leave_one_out = type_ == CovarianceType::hc3;
     pass.with_meat = pass.leave_one_out || type_ == CovarianceType::hc1;
     pass.with_skew = with_skew;
     pass.pooled_variance = bread_.totals[BreadPass::squared] / freedom(problem_);
     if (dependence_.clusters.empty()) {
+      pass.whitener = std::move(whitener_);
       pass.loadings = rows_.design().loadings(loadings_, scores_.precision);
     } else if (!with_skew) {
       return {};
     }
     MeatPass::Summary sums = rows_.run(pass);
-    whitener_ = std::move(pass.whitener);
+    if (dependence_.clusters.empty()) whitener_ = std::move(pass.whitener);
     largest_leverage_ = sums.largest_leverage;
     largest_shares_ = std::move(sums.largest_shares);
     return sums;
@@ -280,15 +286,15 @@ class Sandwich {
            cluster_freedom_;
   }
 
-  Matrix root_from(const Cholesky& meat) const {
-    return product(influence_, meat.lower_root(), rows_.pool());
+  Matrix root_from(Cholesky meat) const {
+    return product(influence_, std::move(meat).lower_root(), rows_.pool());
   }
   Matrix root_from(Matrix meat) const { return root_from(factor_covariance(std::move(meat), rows_.pool())); }
 
   void note_clusters(Index count, Covariance& found) {
     if (count < 2) throw NoInference("groups has only one cluster, and clustered errors need at least two");
     cluster_counts_.push_back(count);
-    found.clusters = *std::min_element(cluster_counts_.begin(), cluster_counts_.end());
+    found.clusters = fewest_clusters();
     found.degrees_of_freedom = static_cast<double>(found.clusters - 1);
   }
 
@@ -308,7 +314,7 @@ class Sandwich {
     found.root = roots.size() == 1
                      ? std::move(roots[0])
                      : root_of_difference(outer_square(roots[0], pool) + outer_square(roots[1], pool),
-                                          outer_square(roots[2], pool), pool);
+                                          outer_square(roots[2], pool), hessian_, pool);
   }
 
   /// The Huber fit is solved again, and its correction follows to first order.
@@ -325,7 +331,7 @@ class Sandwich {
     const auto correct = [&](const double* weights, const Vector& change) -> Vector {
       if (scores_.correction == Correction::none) return change;
       PassRunner drawn = rows_.with_response(rows_.data().y, weights);
-      Vector score = drawn.run_in_memory(ScoreSumPass{scores_}).stacked(0);
+      Vector score = drawn.run_in_memory(ScoreSumPass{scores_}).stacked();
       score.head(change.size()) = hessian.lazyProduct(change);
       return influence_.lazyProduct(score);
     };

@@ -47,6 +47,13 @@ struct Scores {
                        : inside;
   }
 
+  /// The same for a block's rows.
+  void write_curvatures(Block& block, double* out) const {
+    block.residuals(coefs.col(0), out);
+    for (Index row = 0; row < block.size; row += Doubles::width)
+      curvature(Doubles::load(out + row), Doubles::load(block.weights + row)).store(out + row);
+  }
+
   /// psi plus the excess, in `level_unit`.
   Doubles light_residual(Doubles residual) const {
     const Doubles psi = HuberLoss{tau}.score(residual);
@@ -146,13 +153,18 @@ struct ScoreSums {
     }
   }
 
-  /// One column as a whole score.
-  Vector stacked(Index col) const {
-    const Index columns = vectors.front().rows();
-    Vector score(static_cast<Index>(vectors.size()) * columns + scalars.rows());
-    for (std::size_t k = 0; k < vectors.size(); ++k)
-      score.segment(static_cast<Index>(k) * columns, columns) = vectors[k].col(col);
-    score.tail(scalars.rows()) = scalars.col(col);
+  Index size() const { return static_cast<Index>(vectors.size()) * vectors.front().rows() + scalars.rows(); }
+
+  /// Writes one column as a whole score.
+  void stack(Index col, double* score) const {
+    for (const Matrix& sums : vectors) score = std::copy_n(sums.col(col).data(), sums.rows(), score);
+    for (Index k = 0; k < scalars.rows(); ++k) score[k] = scalars(k, col);
+  }
+
+  /// The first column as a whole score.
+  Vector stacked() const {
+    Vector score(size());
+    stack(0, score.data());
     return score;
   }
 

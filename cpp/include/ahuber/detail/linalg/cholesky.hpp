@@ -15,12 +15,12 @@ class Cholesky {
   Cholesky() = default;
 
   /// Reads the upper triangle of `matrix`, and skips column j when its pivot is at most `least_pivots[j]`.
-  Cholesky(Matrix matrix, const Vector& least_pivots, ThreadPool& pool)
-      : upper_(std::move(matrix)), pivots_(upper_.cols()), reciprocals_(upper_.cols()) {
+  Cholesky(Matrix matrix, Vector least_pivots, ThreadPool& pool)
+      : upper_(std::move(matrix)), pivots_(std::move(least_pivots)), reciprocals_(upper_.cols()) {
     for (Index first = 0; first < size(); first += band) {
       const Index end = std::min(first + band, size());
       if (first > 0) subtract_finished_rows(first, end, pool);
-      for (Index col = first; col < end; ++col) factor_column(first, col, least_pivots[col]);
+      for (Index col = first; col < end; ++col) factor_column(first, col, pivots_[col]);
       if (end < size()) solve_band(first);
     }
   }
@@ -67,7 +67,11 @@ class Cholesky {
   }
 
   /// R', which is lower triangular, with A = R'R over the skipped columns too.
-  Matrix lower_root() const { return upper_.transpose().triangularView<Eigen::Lower>(); }
+  Matrix lower_root() && {
+    upper_.transposeInPlace();
+    upper_.triangularView<Eigen::StrictlyUpper>().setZero();
+    return std::move(upper_);
+  }
 
   /// R^-1: upper triangular, with A^-1 = R^-1 R^-T.
   Matrix inverse_root(ThreadPool& pool) const {

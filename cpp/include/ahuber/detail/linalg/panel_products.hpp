@@ -27,6 +27,7 @@ Panel<typename Stored::Scalar> panel_of(const Stored& matrix) {
 
 /// The lengths of the first `count` rows, with no overflow in any units.
 inline Vector row_lengths(Panel<double> panel, Index count) {
+  if (panel.cols == 0) return Vector::Zero(count);
   const auto column = [&](Index col) { return VectorView(panel.col(col), count).array(); };
   Vector largest = Vector::Constant(count, std::numeric_limits<double>::min());
   for (Index col = 0; col < panel.cols; ++col) largest = largest.array().max(column(col).abs());

@@ -14,8 +14,11 @@ namespace ahuber::detail {
 class AbsorbedDesign final : public Design {
  public:
   /// A matrix of zeros with room for a padded block to start at any row.
-  static Matrix allocate(const EffectLayout& layout, Index columns) {
-    return Matrix::Zero(round_up(layout.rows(), row_multiple<double>) + row_multiple<double>, columns);
+  static Matrix allocate(const EffectLayout& layout, Index columns, ThreadPool& pool) {
+    Matrix x(round_up(layout.rows(), row_multiple<double>) + row_multiple<double>, columns);
+    // The first touch of fresh memory costs more than any arithmetic on it, so the threads share that.
+    pool.run(columns, [&](Index col, int) { x.col(col).setZero(); }, x.rows() > parallel_rows);
+    return x;
   }
 
   /// `x` came from `allocate`, and is already in the `chosen` coordinates. The layout must outlive this.

@@ -311,9 +311,6 @@ class EffectSystem {
   std::optional<ApproximateCholesky> approximate_;
 };
 
-/// Columns of fewer rows are not worth a thread each.
-inline constexpr Index parallel_rows = 20000;
-
 /// The effects' part of a Gram matrix or Hessian whose groups have been eliminated. With the Cholesky factor
 /// of the columns, once the effects are partialled out of them, it solves the whole.
 struct EffectBlock {

@@ -152,11 +152,20 @@ class PassRunner {
     }
   }
 
-  /// The same, on the blocks that begin at `starts`, whose last entry is the count of rows.
+  /// The same, on the blocks that begin at `starts`, whose last entry ends them.
   template <class Pass>
   typename Pass::Summary run_in_batches(const Pass& pass, const std::vector<Index>& starts) {
     ++*rounds_;
     return run_blocks(pass, starts);
+  }
+
+  /// The same, on the whole blocks that hold the rows from `begin` to `end`.
+  template <class Pass>
+  typename Pass::Summary run_around(const Pass& pass, Index begin, Index end) {
+    const Index height = design_->block_height(true);
+    std::vector<Index> starts{begin / height * height};
+    while (starts.back() < end) starts.push_back(starts.back() + height);
+    return run_in_batches(pass, starts);
   }
 
  private:
@@ -177,11 +186,11 @@ class PassRunner {
   };
 
   /// Chunks follow from the shape alone and merge in order, so the thread count changes no bit.
-  Index count_chunks(PassCost cost, Index blocks) const {
+  Index count_chunks(PassCost cost, Index rows, Index blocks) const {
     constexpr double least_chunk_work = 1.5e5, row_overhead = 12;
     constexpr Index most_chunks = 64, summary_budget = Index{1} << 20;
-    const double work = static_cast<double>(divide_up(data_.rows(), step_)) *
-                        static_cast<double>(cost.products + 1) * (design_->row_length() + row_overhead);
+    const double work = static_cast<double>(rows) * static_cast<double>(cost.products + 1) *
+                        (design_->row_length() + row_overhead);
     // A chunk must be worth the clearing and merging of its summary.
     const double affordable = work / (least_chunk_work + 300.0 * static_cast<double>(cost.summary_size));
     const Index fitting = std::max<Index>(summary_budget / (cost.summary_size + 1), 2);
@@ -199,7 +208,8 @@ class PassRunner {
     const Index blocks =
         starts.empty() ? divide_up(data_.rows(), height * step_) : static_cast<Index>(starts.size()) - 1;
     const auto start = [&](Index index) { return starts.empty() ? index * height * step_ : starts[index]; };
-    const Index chunks = count_chunks(cost, blocks);
+    const Index rows = starts.empty() ? divide_up(data_.rows(), step_) : starts.back() - starts.front();
+    const Index chunks = count_chunks(cost, rows, blocks);
     const auto seats = static_cast<std::size_t>(chunks > 1 ? pool_->size() : 1);
     if (blocks_.size() < seats) blocks_.resize(seats);
 
@@ -216,7 +226,7 @@ class PassRunner {
       }
       return summary;
     };
-    poll_(data_.rows() * columns() * cost.products + pass_overhead);
+    poll_(rows * columns() * cost.products + pass_overhead);
     if (chunks == 1) return sum_chunk(0, 0);
     std::vector<typename Pass::Summary> summaries(chunks);
     pool_->run(chunks, [&](Index chunk, int worker) { summaries[chunk] = sum_chunk(chunk, worker); });

@@ -124,7 +124,7 @@ class AbsorbedRows {
 
   Matrix read_columns() const {
     require_finite(data_.x);
-    Matrix x = AbsorbedDesign::allocate(layout_, cols_of(data_.x));
+    Matrix x = AbsorbedDesign::allocate(layout_, cols_of(data_.x), pool_);
     std::visit([&](const auto& given) { copy_rows(given, x); }, data_.x);
     for (Index col = 0; col < x.cols() && !bounds_.empty(); ++col) {
       auto values = x.col(col).head(layout_.rows());

@@ -25,7 +25,7 @@ class Curvature {
     for (Index col = 0; col < least_pivots.size(); ++col) {
       if (gram_->factor.skipped(col)) least_pivots[col] = infinity;
     }
-    Cholesky factor(std::move(totals.hessian), least_pivots, pool);
+    Cholesky factor(std::move(totals.hessian), std::move(least_pivots), pool);
     std::shared_ptr<const EffectBlock> effects = std::move(totals.effects);
     if (factor.rank() + (effects ? effects->system.rank() : 0) < gram_->rank()) return false;
     exact_ = std::move(factor);
