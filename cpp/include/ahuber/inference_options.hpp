@@ -9,7 +9,8 @@
 
 namespace ahuber {
 
-/// The most columns for inference, which holds about ten square matrices: 8 GB at this size.
+/// The most columns for inference. It holds about 12 square matrices, or 20 on the pooled route: 10 or 16 GB
+/// at this size.
 inline constexpr Index most_inference_columns = 10000;
 
 /// All but the bootstrap are sandwiches, with the small-sample factors that statsmodels applies by default.
